@@ -1,0 +1,10 @@
+//! What runs inside database pods, and the protocol that the operator speaks to it.
+
+/// The subcommands of `ballast agent`.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {}
+
+/// Runs one subcommand. The agent chooses its own runtime, since it must stay small beside a database.
+pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
+    match command {}
+}

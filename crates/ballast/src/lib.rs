@@ -1,0 +1,1 @@
+//! One Kubernetes operator for Cassandra, MinIO and etcd.

@@ -1,0 +1,1 @@
+//! The CRD types of Cassandra, Medusa, Reaper and Stargate.

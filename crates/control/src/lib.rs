@@ -1,0 +1,1 @@
+//! The control loop that every system shares.

@@ -1,0 +1,1 @@
+//! The CRD types of both etcd APIs.
