@@ -1,0 +1,94 @@
+//! From Rust types to CRDs.
+//!
+//! Every kind turns off kube's own schema, which marks each optional field nullable. The API server
+//! would then store a manifest's nulls instead of dropping them.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceValidation, JSONSchemaProps,
+};
+use kube::{
+    CustomResourceExt,
+    core::object::{HasSpec, HasStatus},
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+/// The CRD of the kind `K`, with its whole schema.
+pub fn definition<K>() -> CustomResourceDefinition
+where
+    K: CustomResourceExt + HasSpec<Spec: JsonSchema> + HasStatus<Status: JsonSchema>,
+{
+    assemble(K::crd(), structural(K::Spec::json_schema), structural(K::Status::json_schema))
+}
+
+fn assemble(
+    mut crd: CustomResourceDefinition,
+    spec: JSONSchemaProps,
+    status: JSONSchemaProps,
+) -> CustomResourceDefinition {
+    let plain = |kind: &str| JSONSchemaProps { type_: Some(kind.into()), ..JSONSchemaProps::default() };
+    let description = spec.description.clone();
+    let fields = [
+        ("apiVersion", plain("string")),
+        ("kind", plain("string")),
+        ("metadata", plain("object")),
+        ("spec", spec),
+        ("status", status),
+    ];
+    let properties = Some(fields.map(|(name, schema)| (name.to_owned(), schema)).into());
+    let root = JSONSchemaProps { description, properties, ..plain("object") };
+    crd.spec.versions[0].schema = Some(CustomResourceValidation { open_api_v3_schema: Some(root) });
+    crd
+}
+
+/// Adds a field of type `T` beside `spec`.
+pub fn add_root_field<T: JsonSchema>(crd: &mut CustomResourceDefinition, name: &str) {
+    let roots = crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
+    for root in roots {
+        root.properties.get_or_insert_default().insert(name.into(), structural(T::json_schema));
+    }
+}
+
+/// A CEL rule, for `#[schemars(transform = rule(...))]`.
+pub fn rule(rule: &'static str, message: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| {
+        let rules = schema.ensure_object().entry("x-kubernetes-validations").or_insert(json!([]));
+        if let Value::Array(rules) = rules {
+            rules.push(json!({ "rule": rule, "message": message }));
+        }
+    }
+}
+
+fn structural(describe: fn(&mut SchemaGenerator) -> Schema) -> JSONSchemaProps {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let mut schema = describe(&mut settings.into_generator()).to_value();
+    tidy(&mut schema);
+    serde_json::from_value(schema).expect("the wire types have structural schemas")
+}
+
+/// Removes the null that `Option` allows, and the line breaks of doc comments.
+fn tidy(schema: &mut Value) {
+    if let Some(Value::Array(types)) = schema.get("type") {
+        schema["type"] = types[0].clone();
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
+    children(schema).into_iter().for_each(tidy);
+}
+
+/// The schemas of an object's fields, a map's values or a list's items.
+pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
+    let mut children = Vec::new();
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(fields)) => children.extend(fields.values_mut()),
+            ("items" | "additionalProperties", value) => children.push(value),
+            _ => {}
+        }
+    }
+    children
+}
