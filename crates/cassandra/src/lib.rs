@@ -1,1 +1,3 @@
 //! Runs Cassandra clusters.
+
+pub mod config;

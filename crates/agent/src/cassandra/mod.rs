@@ -1,0 +1,4 @@
+//! The agent of a Cassandra pod.
+
+pub mod protocol;
+pub mod settings;

@@ -1,0 +1,249 @@
+//! What the operator and Cassandra's agent agree on: the pod's shape, its configuration and the API.
+//!
+//! # The pod
+//!
+//! | Container | Image | Command | Mounts |
+//! |---|---|---|---|
+//! | first init | Ballast's | `ballast agent install /ballast --jars` | [`TOOLS_DIR`] |
+//! | `server-config-init` | Cassandra's | [`CONFIGURE_COMMAND`] | [`TOOLS_DIR`], [`NODE_CONFIG_DIR`], [`CONFIG_DIR`], optionally [`PER_NODE_DIR`] |
+//! | `cassandra` | Cassandra's | [`RUN_COMMAND`] | [`TOOLS_DIR`], [`NODE_CONFIG_DIR`], [`CONFIG_DIR`], [`LIVE_CONFIG_DIR`], [`TLS_DIR`], [`DATA_DIR`], [`LOG_DIR`], `/tmp` |
+//!
+//! Both of Cassandra's containers get [`ENV_POD_NAME`], [`ENV_POD_IP`], [`ENV_HOST_IP`] and [`ENV_RACK`].
+//!
+//! # The API
+//!
+//! JSON over mutual TLS on [`API_PORT`]. A refusal is a 4xx status with its reason as plain text.
+//!
+//! | Call | Body | Answer |
+//! |---|---|---|
+//! | `GET` [`STATE_PATH`] with a [`Poll`] as the query | | [`State`] |
+//! | `POST` [`ORDER_PATH`] | [`Request<Order>`] | [`State`], once the order is on the volume |
+//! | `POST` [`OPERATIONS_PATH`] | [`Request<Operation>`] | [`State`], at once; the outcome follows in [`State::operations`] |
+//!
+//! A cluster is founded thus: [`Order::Found`] to every pod; wait until each [`Node`] is `NORMAL` and has
+//! every founder up; [`Operation::Replicate`] and then [`Operation::WriteRoles`] on any one node;
+//! [`Operation::Open`] on each.
+//!
+//! The operator drives every released agent, so fields are only ever added, with defaults.
+
+use std::{collections::BTreeMap, fmt, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+pub use super::settings::Settings;
+
+/// An emptyDir for the binary and the jars.
+pub const TOOLS_DIR: &str = "/ballast";
+/// The immutable ConfigMap or Secret that holds a [`NodeConfig`] as JSON under [`NODE_CONFIG_KEY`].
+pub const NODE_CONFIG_DIR: &str = "/etc/ballast/config";
+pub const NODE_CONFIG_KEY: &str = "node.json";
+/// The ConfigMap of `perNodeConfigMapRef`, whose keys are `<pod>_<file>`.
+pub const PER_NODE_DIR: &str = "/per-node-config";
+/// An emptyDir for the rendered configuration, which later init containers may edit.
+pub const CONFIG_DIR: &str = "/config";
+/// An emptyDir for the configuration in force. `server-config-init` must see the image's own here.
+pub const LIVE_CONFIG_DIR: &str = "/etc/cassandra";
+/// A Secret with `ca.crt`, and `tls.crt` and `tls.key` for [`SERVER_NAME`]. It may change in place.
+pub const TLS_DIR: &str = "/etc/ballast/tls";
+/// The data claim.
+pub const DATA_DIR: &str = "/var/lib/cassandra";
+/// An emptyDir for Cassandra's log files. The log also goes to the container's output.
+pub const LOG_DIR: &str = "/var/log/cassandra";
+
+pub const CONFIGURE_COMMAND: [&str; 4] = ["/ballast/ballast", "agent", "cassandra", "configure"];
+pub const RUN_COMMAND: [&str; 4] = ["/ballast/ballast", "agent", "cassandra", "run"];
+
+/// From `metadata.name`.
+pub const ENV_POD_NAME: &str = "POD_NAME";
+/// From `status.podIP`.
+pub const ENV_POD_IP: &str = "POD_IP";
+/// From `status.hostIP`.
+pub const ENV_HOST_IP: &str = "HOST_IP";
+/// The rack's name as Cassandra knows it.
+pub const ENV_RACK: &str = "RACK_NAME";
+
+/// Plain HTTP, on the management API's paths, since users' overrides of probes and hooks name them.
+pub const PROBE_PORT: u16 = 8080;
+/// Succeeds from the agent's first moment, also while it waits for an order.
+pub const LIVENESS_PATH: &str = "/api/v0/probes/liveness";
+/// Succeeds while the node is in the ring and serves clients.
+pub const READINESS_PATH: &str = "/api/v0/probes/readiness";
+/// `POST`, from loopback only. The pod needs no hook for this: SIGTERM drains too.
+pub const DRAIN_PATH: &str = "/api/v0/ops/node/drain";
+
+pub const API_PORT: u16 = 8443;
+/// The DNS name in every agent's certificate. Agents are dialled by IP address.
+pub const SERVER_NAME: &str = "agent.ballast.dev";
+/// The DNS name that the operator's client certificate must hold.
+pub const CLIENT_NAME: &str = "operator.ballast.dev";
+pub const STATE_PATH: &str = "/v1/state";
+pub const ORDER_PATH: &str = "/v1/order";
+pub const OPERATIONS_PATH: &str = "/v1/operations";
+
+/// The configuration that all nodes of a datacenter share.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeConfig {
+    pub cluster_name: String,
+    pub datacenter: String,
+    /// The full name (`<name>.<namespace>.svc`) of a headless Service that lists this very pod and its
+    /// peers, ready or not, with no help from the operator. A returning node finds the ring through it.
+    pub peer_service: String,
+    /// Names and addresses of more seeds, such as other datacenters'. One that does not resolve is skipped.
+    pub additional_seeds: Vec<String>,
+    /// Tell peers and clients the host's address, as `networking.nodePort` needs.
+    pub broadcast_host_ip: bool,
+    pub settings: Settings,
+}
+
+/// The query of a long poll.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Poll {
+    /// Hold the answer while [`State::revision`] equals this.
+    pub after: String,
+    /// How long to hold it at most.
+    pub seconds: u64,
+}
+
+/// An order or an operation, addressed to one pod.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request<T> {
+    /// Chosen by the caller. Sending an ID again starts nothing new, unless that operation failed.
+    pub id: String,
+    /// The agent refuses another pod's request, since addresses pass from pod to pod.
+    pub pod: String,
+    pub body: T,
+}
+
+/// How the node on an empty volume comes to be. The agent keeps the order on the volume, and repeats it
+/// with the client ports closed at every start until [`Operation::Open`] marks it done.
+///
+/// Sending an unfinished order again under its ID replaces its seeds. Any other order is refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Order {
+    /// Start a new ring with all of `seeds` at once. Only for a cluster with no data anywhere.
+    Found {
+        /// Every founder's pod address.
+        seeds: Vec<IpAddr>,
+        /// As many as `num_tokens`.
+        tokens: Vec<String>,
+    },
+    /// Bootstrap into a ring that exists. The node is never its own seed.
+    Join {
+        /// Members that are up. [`NodeConfig::additional_seeds`] are added.
+        seeds: Vec<IpAddr>,
+        /// Empty lets Cassandra choose.
+        tokens: Vec<String>,
+    },
+}
+
+/// Work on a running node. All of it is safe to repeat; an agent forgets operations when it restarts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Operation {
+    /// Give `keyspaces` `NetworkTopologyStrategy` with these factors, and wait until the schema agrees.
+    Replicate { keyspaces: Vec<String>, factors: BTreeMap<String, u32> },
+    /// Create or update roles, and bar the role `cassandra` from logging in unless it is among them.
+    /// A node that is not yet open writes to all replicas, an open one to a quorum.
+    WriteRoles { roles: Vec<Role> },
+    /// Mark the order done and let clients in. A founder refuses while `cassandra/cassandra` would work.
+    Open,
+    /// An operation of a later version, which this agent refuses.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A role that can log in.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Role {
+    pub name: String,
+    /// bcrypt in the `$2a$` form, the only one that Cassandra reads.
+    pub password_hash: String,
+    pub superuser: bool,
+}
+
+impl fmt::Debug for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Role").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// All that an agent knows. Nothing in it changes while the cluster is at rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct State {
+    /// Differs whenever the rest does.
+    pub revision: String,
+    pub agent_version: String,
+    pub pod: String,
+    pub phase: Phase,
+    /// The order that made this node, if Ballast made it.
+    pub order: Option<OrderState>,
+    /// Absent while the JVM does not answer.
+    pub node: Option<Node>,
+    /// The latest operations, by ID.
+    pub operations: BTreeMap<String, Outcome>,
+    /// What holds the node up, in a sentence for the resource's status.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Phase {
+    /// The volume holds no node, and the agent waits for an order.
+    Empty,
+    /// The volume holds a node or an order, and Cassandra is on its way into the ring.
+    Starting,
+    /// In the ring, with the client ports closed until [`Operation::Open`].
+    Closed,
+    /// In the ring and serving clients.
+    Serving,
+    /// Draining, drained or decommissioned.
+    Stopping,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OrderState {
+    pub id: String,
+    /// Whether it is [`Order::Found`].
+    pub founding: bool,
+    pub seeds: Vec<IpAddr>,
+    pub done: bool,
+}
+
+/// The ring as one node sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Node {
+    pub host_id: String,
+    pub release_version: String,
+    /// Cassandra's operation mode, such as `JOINING`, `NORMAL` or `DRAINED`.
+    pub mode: String,
+    /// Every member, this one included, by host ID.
+    pub members: BTreeMap<String, Member>,
+    /// Replication factors by keyspace and datacenter. `SimpleStrategy`'s is under `replication_factor`.
+    pub keyspaces: BTreeMap<String, BTreeMap<String, u32>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Member {
+    pub address: String,
+    pub up: bool,
+    /// Owns its tokens: it is not joining, leaving or moving.
+    pub normal: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "camelCase")]
+pub enum Outcome {
+    Running,
+    Done,
+    Failed { reason: String },
+}
