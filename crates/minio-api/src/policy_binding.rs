@@ -8,14 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Lets a service account obtain credentials for the tenant in this namespace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "sts.min.io", version = "v1beta1", kind = "PolicyBinding", namespaced)]
-#[kube(
-    status = "PolicyBindingStatus",
-    derive = "PartialEq",
-    schema = "disabled",
-    shortname = "policybinding"
-)]
-#[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.currentState"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(status = "PolicyBindingStatus", derive = "PartialEq", schema = "disabled")]
 pub struct PolicyBindingSpec {
     /// Who may ask.
     pub application: Application,
