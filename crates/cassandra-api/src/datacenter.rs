@@ -149,10 +149,10 @@ pub struct CassandraDatacenterSpec {
     /// Racks that take a change even while they are down.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub force_upgrade_racks: Vec<String>,
-    /// Superseded by a CassandraTask: pods whose nodes to replace.
+    /// Superseded by a `CassandraTask`: pods whose nodes to replace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replace_nodes: Vec<String>,
-    /// Superseded by a CassandraTask: restarts every node in turn.
+    /// Superseded by a `CassandraTask`: restarts every node in turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rolling_restart_requested: Option<bool>,
     /// Superseded by `serviceAccountName`.
