@@ -91,7 +91,8 @@ fn expand(schema: &mut Value, definitions: &Map<String, Value>) {
 
 /// Adapts the schema of a built-in type to life inside a custom resource.
 fn embeddable(name: &str, mut schema: Value) -> Value {
-    match name.rsplit('.').next().unwrap_or(name) {
+    let name = name.rsplit('.').next().unwrap_or(name);
+    match name {
         "Quantity" => return Quantity::schema().to_value(),
         "ObjectMeta" => {
             let kept = ["name", "namespace", "labels", "annotations", "finalizers", "creationTimestamp"];
@@ -102,7 +103,19 @@ fn embeddable(name: &str, mut schema: Value) -> Value {
         // An overlay need not repeat what the operator supplies.
         "PodSpec" => make_optional(&mut schema, "containers"),
         "PersistentVolumeClaim" => make_optional(&mut schema, "metadata"),
-        // The bindings require these names, but Kubernetes does not.
+        _ => {}
+    }
+    for (field, default) in defaults(name) {
+        schema["properties"][field]["default"] = default;
+        make_optional(&mut schema, field);
+    }
+    schema
+}
+
+/// The defaults that Kubernetes declares and the bindings omit. Resources stored under upstream's CRDs
+/// hold them, so without them an unchanged manifest, applied again, would count as an edit.
+fn defaults(name: &str) -> Vec<(&'static str, Value)> {
+    match name {
         "LocalObjectReference"
         | "ConfigMapEnvSource"
         | "ConfigMapKeySelector"
@@ -110,12 +123,18 @@ fn embeddable(name: &str, mut schema: Value) -> Value {
         | "ConfigMapVolumeSource"
         | "SecretEnvSource"
         | "SecretKeySelector"
-        | "SecretProjection" => {
-            make_optional(&mut schema, "name");
+        | "SecretProjection" => vec![("name", json!(""))],
+        "ContainerPort" | "ServicePort" => vec![("protocol", json!("TCP"))],
+        "FileKeySelector" => vec![("optional", json!(false))],
+        "GRPCAction" => vec![("service", json!(""))],
+        "AzureDiskVolumeSource" => vec![("fsType", json!("ext4")), ("readOnly", json!(false))],
+        "ISCSIVolumeSource" => vec![("iscsiInterface", json!("default"))],
+        "RBDVolumeSource" => {
+            vec![("keyring", json!("/etc/ceph/keyring")), ("pool", json!("rbd")), ("user", json!("admin"))]
         }
-        _ => {}
+        "ScaleIOVolumeSource" => vec![("fsType", json!("xfs")), ("storageMode", json!("ThinProvisioned"))],
+        _ => Vec::new(),
     }
-    schema
 }
 
 fn make_optional(schema: &mut Value, field: &str) {
