@@ -1,1 +1,36 @@
-//! The control loop that every system shares.
+//! What every system shares: the control loop, and the pure helpers that its planners use.
+//!
+//! Start at [`Driver`], which a system implements for each kind that it runs.
+
+mod api;
+mod cache;
+mod driver;
+mod halt;
+pub mod kind;
+pub mod leader;
+pub mod live;
+pub mod merge;
+mod object;
+pub mod pki;
+mod plan;
+pub mod pod;
+pub mod quantity;
+mod reader;
+pub mod rollout;
+mod runtime;
+pub mod secret;
+mod settings;
+mod system;
+mod writer;
+
+pub use cache::Watch;
+pub use driver::{Driver, Resolved, Subject};
+pub use halt::Halt;
+pub use kind::Kind;
+pub use object::{DIGEST_ANNOTATION, Object, ObjectRef, Owner, digest};
+pub use plan::{Action, Plan, Step};
+pub use reader::Reader;
+pub use runtime::Operator;
+pub use settings::Settings;
+pub use system::{Controller, Rendered, Rule, System};
+pub use writer::Writer;

@@ -1,0 +1,69 @@
+//! Requests to the API server, in plain JSON.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use kube::{
+    api::{DeleteParams, GetParams, PatchParams, PostParams, Preconditions},
+    core::{Request, params::Patch},
+};
+use serde_json::Value;
+
+use crate::{Halt, Kind, ObjectRef};
+
+const FIELD_MANAGER: &str = "ballast";
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A 409 comes back as [`Halt::Stale`], and a missing object as `None`.
+#[derive(Clone)]
+pub(crate) struct Api(pub kube::Client);
+
+impl Api {
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>> {
+        self.send(Request::new(kind.path(namespace)).get(name, &GetParams::default())?).await
+    }
+
+    pub async fn create(&self, kind: Kind, namespace: &str, body: &Value) -> Result<Value> {
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let request = Request::new(kind.path(namespace)).create(&params, serde_json::to_vec(body)?)?;
+        self.send(request).await?.with_context(|| format!("namespace {namespace} does not exist"))
+    }
+
+    pub async fn apply(&self, kind: Kind, namespace: &str, name: &str, body: &Value) -> Result<Value> {
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        let request = Request::new(kind.path(namespace)).patch(name, &params, &Patch::Apply(body))?;
+        self.send(request).await?.with_context(|| format!("namespace {namespace} does not exist"))
+    }
+
+    pub async fn patch(
+        &self,
+        target: &ObjectRef,
+        subresource: Option<&str>,
+        patch: &Patch<&Value>,
+    ) -> Result<Option<Value>> {
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let request = Request::new(target.kind.path(&target.namespace));
+        self.send(match subresource {
+            Some(subresource) => request.patch_subresource(subresource, &target.name, &params, patch)?,
+            None => request.patch(&target.name, &params, patch)?,
+        })
+        .await
+    }
+
+    pub async fn delete(&self, target: &ObjectRef) -> Result<Option<Value>> {
+        let same_object = Preconditions { uid: Some(target.uid.clone()), resource_version: None };
+        let params = DeleteParams::background().preconditions(same_object);
+        self.send(Request::new(target.kind.path(&target.namespace)).delete(&target.name, &params)?).await
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Option<Value>> {
+        let reply = tokio::time::timeout(TIMEOUT, self.0.request_text(request));
+        match reply.await.context("the API server did not answer")? {
+            Ok(text) => Ok(Some(serde_json::from_str(&text)?)),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(kube::Error::Api(status)) if status.code == 409 => Err(Halt::Stale.into()),
+            Err(kube::Error::Api(status)) => Err(anyhow!(status.message)),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

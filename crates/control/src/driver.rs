@@ -1,0 +1,139 @@
+//! The contract between the loop and a system.
+
+use std::fmt::Debug;
+
+use anyhow::Result;
+use ballast_core_api::Finding;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{Kind, Object, ObjectRef, Plan, Reader, Rule, Settings, Watch, Writer};
+
+/// How one kind is run. A pass over a resource goes:
+///
+/// 1. [`resolve`](Self::resolve) the spec, and [`review_edit`](Self::review_edit) if it differs from the last
+///    accepted one. On an error the pass goes on with the last accepted spec, and status says why.
+/// 2. [`observe`](Self::observe), then [`plan`](Self::plan).
+/// 3. Save the accepted spec and the plan's Applied state, take the plan's steps in order, write status.
+///
+/// The next pass starts when anything that this one read changes, after a successful call, when the
+/// [`long_poll`](Self::long_poll) ends, or at the plan's `recheck`. Passes over one resource never overlap.
+pub trait Driver: Sized + 'static {
+    const KIND: Kind;
+
+    type Resource: DeserializeOwned + Send + Sync;
+    /// The spec with every default filled in, and whatever `objects` needs from [`Settings`].
+    type Model: Send + Sync;
+    /// What must be remembered about a cluster. It is a stored format: later releases have to read it.
+    /// The default value stands for a new cluster or a lost record; only what is live can tell which.
+    type Applied: Serialize + DeserializeOwned + Default + Send + Sync;
+    type Observed: Send + Sync;
+    /// A step that is not a plain API write: a database call, or anything that needs randomness.
+    /// Calls are logged, so they name secrets and never hold them.
+    type Call: Debug + Send + Sync;
+
+    /// The kinds that this driver reads and writes, besides its own and Secrets. They also make up its RBAC.
+    fn watches() -> Vec<Watch>;
+
+    /// Permissions beyond reading, creating, patching and deleting the watched kinds.
+    fn rules() -> Vec<Rule> {
+        Vec::new()
+    }
+
+    /// The only place that knows defaults and validity. The resource always has a name and a namespace.
+    fn resolve(resource: &Self::Resource, settings: &Settings) -> Resolved<Self::Model>;
+
+    /// Findings about going from one accepted spec to another. An error refuses the whole edit.
+    fn review_edit(before: &Self::Model, after: &Self::Model, applied: &Self::Applied) -> Vec<Finding>;
+
+    /// The objects that a model becomes. `ballast render` prints them for the default Applied state.
+    fn objects(model: &Self::Model, applied: &Self::Applied) -> Vec<Object>;
+
+    /// The names of the Secrets whose content calls generate, for `ballast render`.
+    fn generated_secrets(_model: &Self::Model) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether the data, and so the Applied record, stays when the resource is deleted.
+    fn outlives_resource(_model: &Self::Model) -> bool {
+        true
+    }
+
+    /// Asked when a resource finds the record of a deleted namesake, whose model and state are given.
+    /// If none of that data remains, the record is dropped and the cluster starts afresh.
+    fn data_remains(
+        model: &Self::Model,
+        applied: &Self::Applied,
+        reader: &Reader,
+    ) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Reads caches and the database. A member that does not answer is an observation, not an error;
+    /// give every network call a short timeout.
+    fn observe(
+        subject: &Subject<'_, Self>,
+        reader: &Reader,
+    ) -> impl Future<Output = Result<Self::Observed>> + Send;
+
+    fn plan(subject: &Subject<'_, Self>, observed: &Self::Observed) -> Plan<Self::Applied, Self::Call>;
+
+    /// Takes the place of `plan` once the resource is being deleted. Only its steps are used.
+    fn plan_deletion(
+        _subject: &Subject<'_, Self>,
+        _observed: &Self::Observed,
+    ) -> Plan<Self::Applied, Self::Call> {
+        Plan::new(Self::Applied::default())
+    }
+
+    /// Makes one call. The operator may die before, during or after it, so it must be safe to repeat.
+    fn perform(
+        call: &Self::Call,
+        subject: &Subject<'_, Self>,
+        observed: &Self::Observed,
+        writer: &Writer,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Ends when the database may have changed in a way that no watch shows. It is dropped at the next pass.
+    fn long_poll(_subject: &Subject<'_, Self>, _observed: &Self::Observed) -> Option<BoxFuture<'static, ()>> {
+        None
+    }
+
+    /// Puts an error into upstream's own status fields, and adds any that the schema requires. `status` is the
+    /// plan's, or the previous one if there is no plan. The loop itself sets `Ready` and `findings`.
+    fn report_error(_status: &mut Value, _finding: &Finding) {}
+}
+
+/// What a spec means. With an error among the findings the model is never run, and may be absent.
+#[derive(Debug)]
+pub struct Resolved<Model> {
+    pub model: Option<Model>,
+    pub findings: Vec<Finding>,
+}
+
+impl<Model> Resolved<Model> {
+    pub fn new(model: Model, findings: Vec<Finding>) -> Self {
+        Self { model: Some(model), findings }
+    }
+
+    pub fn refused(findings: Vec<Finding>) -> Self {
+        Self { model: None, findings }
+    }
+
+    /// The model, if it may be run.
+    pub fn accepted(&self) -> Option<&Model> {
+        self.model.as_ref().filter(|_| !self.findings.iter().any(Finding::is_error))
+    }
+}
+
+/// The resource that a pass is about.
+pub struct Subject<'a, D: Driver> {
+    pub reference: &'a ObjectRef,
+    /// For its metadata and previous status. Its spec may be one that was refused: go by `model`.
+    pub resource: &'a D::Resource,
+    pub model: &'a D::Model,
+    /// The model that `model` replaces, in the one pass that accepts an edit.
+    pub before: Option<&'a D::Model>,
+    pub applied: &'a D::Applied,
+    pub now: Timestamp,
+}

@@ -1,0 +1,48 @@
+//! Kubernetes kinds, as plain constants.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+}
+
+pub const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
+pub const DISRUPTION_BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
+pub const EVENT: Kind = Kind::new("v1", "Event", "events");
+pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
+pub const POD: Kind = Kind::new("v1", "Pod", "pods");
+pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
+pub const SERVICE: Kind = Kind::new("v1", "Service", "services");
+pub const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount", "serviceaccounts");
+pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", "statefulsets");
+
+impl Kind {
+    pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { api_version, name, plural, namespaced: true }
+    }
+
+    /// Objects of such a kind have the empty namespace, and are out of reach when the operator is confined.
+    pub const fn cluster_scoped(self) -> Self {
+        Self { namespaced: false, ..self }
+    }
+
+    pub fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn version(&self) -> &'static str {
+        self.api_version.split_once('/').map_or(self.api_version, |(_, version)| version)
+    }
+
+    /// The API path of this kind's objects in one namespace, or in all if it is empty.
+    pub(crate) fn path(&self, namespace: &str) -> String {
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{}/{}", self.api_version, self.plural),
+            _ => format!("/{root}/{}/namespaces/{namespace}/{}", self.api_version, self.plural),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What to do next, as data.
+
+use std::{fmt, time::Duration};
+
+use ballast_core_api::{Condition, Finding};
+use serde_json::{Value, json};
+
+use crate::{Object, ObjectRef};
+
+/// Its `Display` is one line for each step, condition and finding, which suits snapshot tests.
+#[derive(Debug)]
+pub struct Plan<Applied, Call> {
+    /// Saved before any step is taken, so intent is on record before an irreversible call.
+    pub applied: Applied,
+    pub steps: Vec<Step<Call>>,
+    /// Upstream's status fields, which replace the previous ones. Derive them from what was observed.
+    pub status: Value,
+    /// All the conditions, `Ready` among them. The loop adds times and the generation.
+    pub conditions: Vec<Condition>,
+    /// What only the live cluster shows. An error makes `Ready` false, but stops no step.
+    pub findings: Vec<Finding>,
+    /// When to look again even if nothing wakes the loop.
+    pub recheck: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub struct Step<Call> {
+    pub action: Action<Call>,
+    /// The field behind a side concern. Its failure is a warning about that field, and later steps go on.
+    pub side_concern: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Action<Call> {
+    /// See [`Writer::apply`](crate::Writer::apply).
+    Apply(Object),
+    /// Creates the object unless its name exists, and never changes it. For pods and claims.
+    Create(Object),
+    /// A JSON merge patch.
+    Patch(ObjectRef, Value),
+    /// Replaces the status of a child that has no driver of its own.
+    SetStatus(ObjectRef, Value),
+    Delete(ObjectRef),
+    /// Adds a finalizer to an object, or removes it.
+    Finalizer {
+        on: ObjectRef,
+        name: String,
+        present: bool,
+    },
+    Call(Call),
+}
+
+impl<Applied, Call> Plan<Applied, Call> {
+    pub fn new(applied: Applied) -> Self {
+        Self {
+            applied,
+            steps: Vec::new(),
+            status: json!({}),
+            conditions: Vec::new(),
+            findings: Vec::new(),
+            recheck: None,
+        }
+    }
+
+    /// Adds a step that later steps depend on.
+    pub fn push(&mut self, action: Action<Call>) {
+        self.steps.push(Step { action, side_concern: None });
+    }
+
+    pub fn push_side_concern(&mut self, field: impl Into<String>, action: Action<Call>) {
+        self.steps.push(Step { action, side_concern: Some(field.into()) });
+    }
+
+    pub fn apply(&mut self, objects: impl IntoIterator<Item = Object>) {
+        objects.into_iter().for_each(|object| self.push(Action::Apply(object)));
+    }
+
+    pub fn call(&mut self, call: Call) {
+        self.push(Action::Call(call));
+    }
+
+    /// Deletes those of `owned` that this plan does not apply or create.
+    pub fn prune<'a>(&mut self, owned: impl IntoIterator<Item = &'a ObjectRef>) {
+        for live in owned {
+            let wanted = self.steps.iter().any(|step| {
+                matches!(&step.action, Action::Apply(object) | Action::Create(object)
+                    if object.kind == live.kind && object.name() == live.name)
+            });
+            if !wanted {
+                self.push(Action::Delete(live.clone()));
+            }
+        }
+    }
+
+    /// Sets a condition, in the place of any other of its type.
+    pub fn set(&mut self, condition: Condition) {
+        match self.conditions.iter_mut().find(|other| other.kind == condition.kind) {
+            Some(other) => *other = condition,
+            None => self.conditions.push(condition),
+        }
+    }
+
+    pub fn ready(&mut self, reason: &str, message: impl Into<String>) {
+        self.set(Condition::new("Ready", true, reason, message));
+    }
+
+    /// Says what the resource waits for.
+    pub fn not_ready(&mut self, reason: &str, message: impl Into<String>) {
+        self.set(Condition::new("Ready", false, reason, message));
+    }
+
+    /// The soonest request wins.
+    pub fn recheck_in(&mut self, delay: Duration) {
+        self.recheck = Some(self.recheck.map_or(delay, |other| other.min(delay)));
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+}
+
+impl<Call: fmt::Debug> fmt::Display for Action<Call> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Apply(object) => write!(f, "apply {object}"),
+            Self::Create(object) => write!(f, "create {object}"),
+            Self::Patch(target, _) => write!(f, "patch {target}"),
+            Self::SetStatus(target, _) => write!(f, "set the status of {target}"),
+            Self::Delete(target) => write!(f, "delete {target}"),
+            Self::Finalizer { on, name, present: true } => write!(f, "add finalizer {name} to {on}"),
+            Self::Finalizer { on, name, present: false } => write!(f, "remove finalizer {name} from {on}"),
+            Self::Call(call) => write!(f, "call {call:?}"),
+        }
+    }
+}
+
+impl<Applied, Call: fmt::Debug> fmt::Display for Plan<Applied, Call> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for step in &self.steps {
+            writeln!(f, "{}", step.action)?;
+        }
+        for Condition { kind, status, reason, message, .. } in &self.conditions {
+            writeln!(f, "{}", format!("{kind}={status:?} {reason} {message}").trim_end())?;
+        }
+        for finding in &self.findings {
+            writeln!(f, "{:?} {} {finding}", finding.severity, finding.code)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! One pass over one resource: resolve, observe, plan, execute, report.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use ballast_core_api::Finding;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    execute::execute,
+    record::{self, Record, Stored},
+    status::Report,
+};
+use crate::{Driver, Halt, ObjectRef, Reader, Resolved, Settings, Subject, Writer, cache::text};
+
+pub(crate) struct Pass {
+    pub manifest: Value,
+    pub reader: Arc<Reader>,
+    pub settings: Arc<Settings>,
+}
+
+/// What decides when the next pass starts.
+#[derive(Default)]
+pub(crate) struct Next {
+    pub failed: bool,
+    pub calls: Vec<String>,
+    pub recheck: Option<Duration>,
+    pub long_poll: Option<BoxFuture<'static, ()>>,
+}
+
+impl Next {
+    pub fn retry() -> Self {
+        Self { failed: true, ..Self::default() }
+    }
+}
+
+pub(crate) async fn run<D: Driver>(pass: Pass) -> Next {
+    let metadata = &pass.manifest["metadata"];
+    let field = |name: &str| text(&metadata[name]).to_owned();
+    let resource =
+        ObjectRef { kind: D::KIND, namespace: field("namespace"), name: field("name"), uid: field("uid") };
+    let writer = Writer::new(pass.reader.clone(), resource.clone());
+    let (mut report, mut next) = (Report::carried_over(&pass.manifest), Next::default());
+
+    if let Err(error) = reconcile::<D>(&pass, &resource, &writer, &mut report, &mut next).await {
+        next.failed = true;
+        match Halt::classify(error) {
+            Halt::Stale => return next,
+            Halt::Waiting(message) => report.waiting = Some(message),
+            Halt::Fault(finding) => report.findings.push(finding),
+        }
+    }
+    if pass.deleting() && !next.failed {
+        return next;
+    }
+    if let Some(error) = report.first_error().cloned() {
+        D::report_error(&mut report.status, &error);
+    }
+    if let Err(error) = report.publish(&pass.manifest, &resource, &writer).await {
+        next.failed = true;
+        if !matches!(error.downcast_ref(), Some(Halt::Stale)) {
+            tracing::warn!(error = format!("{error:#}"), "cannot report the status");
+        }
+    }
+    next
+}
+
+async fn reconcile<D: Driver>(
+    pass: &Pass,
+    reference: &ObjectRef,
+    writer: &Writer,
+    report: &mut Report,
+    next: &mut Next,
+) -> Result<()> {
+    let stored = record::load(reference, &pass.reader).await?;
+    let history = match &stored {
+        Some(stored) => recall::<D>(pass, reference, stored).await?,
+        None => None,
+    };
+    let Some(chosen) = choose::<D>(pass, history, &mut report.findings) else { return Ok(()) };
+    let subject = Subject::<D> {
+        reference,
+        resource: &chosen.resource,
+        model: &chosen.model,
+        before: chosen.before.as_ref(),
+        applied: &chosen.applied,
+        now: Timestamp::now(),
+    };
+    let observed = D::observe(&subject, &pass.reader).await.context("Cannot observe the cluster")?;
+
+    let plan =
+        if pass.deleting() { D::plan_deletion(&subject, &observed) } else { D::plan(&subject, &observed) };
+    next.recheck = plan.recheck;
+    if !pass.deleting() {
+        next.long_poll = D::long_poll(&subject, &observed);
+        let record = Record::new(reference, chosen.spec.clone(), json!(plan.applied));
+        let kept = D::outlives_resource(&chosen.model);
+        record
+            .save(reference, stored.as_ref(), kept, writer)
+            .await
+            .context("Cannot save the Applied record")?;
+        (report.status, report.conditions) = (plan.status, plan.conditions);
+    }
+    report.findings.extend(plan.findings);
+
+    let outcome = execute(&plan.steps, &subject, &observed, writer).await;
+    report.findings.extend(outcome.warnings);
+    (next.calls, next.failed) = (outcome.calls, outcome.side_concern_failed);
+    outcome.halt.map_or(Ok(()), |halt| Err(halt.into()))
+}
+
+/// What the record holds, in the driver's types.
+struct History<'a, D: Driver> {
+    spec: &'a Value,
+    /// `None` if that is the present spec.
+    earlier: Option<(D::Resource, Resolved<D::Model>)>,
+    applied: D::Applied,
+}
+
+/// `None` if the record is a deleted namesake's, whose data is gone too.
+async fn recall<'a, D: Driver>(
+    pass: &Pass,
+    reference: &ObjectRef,
+    stored: &'a Stored,
+) -> Result<Option<History<'a, D>>> {
+    let Record { spec, state, resource_uid, .. } = &stored.record;
+    let applied = D::Applied::deserialize(state).map_err(|_| record::unreadable(reference))?;
+    let (edited, inherited) = (*spec != pass.manifest["spec"], *resource_uid != reference.uid);
+    if !edited && !inherited {
+        return Ok(Some(History { spec, earlier: None, applied }));
+    }
+    let mut manifest = pass.manifest.clone();
+    manifest["spec"] = spec.clone();
+    let resource = parse::<D>(&manifest).map_err(|_| record::unreadable(reference))?;
+    let resolved = D::resolve(&resource, &pass.settings);
+    if let Some(model) = resolved.model.as_ref().filter(|_| inherited)
+        && !D::data_remains(model, &applied, &pass.reader).await?
+    {
+        return Ok(None);
+    }
+    Ok(Some(History { spec, earlier: edited.then_some((resource, resolved)), applied }))
+}
+
+/// The spec that this pass runs.
+struct Chosen<'a, D: Driver> {
+    spec: &'a Value,
+    resource: D::Resource,
+    model: D::Model,
+    before: Option<D::Model>,
+    applied: D::Applied,
+}
+
+/// The present spec if it and the edit that led to it are sound, or else the last accepted one, if there is one.
+fn choose<'a, D: Driver>(
+    pass: &'a Pass,
+    history: Option<History<'a, D>>,
+    findings: &mut Vec<Finding>,
+) -> Option<Chosen<'a, D>> {
+    let (earlier, applied) = match history {
+        Some(History { spec, earlier, applied }) => (earlier.map(|earlier| (spec, earlier)), applied),
+        None => (None, D::Applied::default()),
+    };
+    let present =
+        parse::<D>(&pass.manifest).map_err(|finding| findings.push(finding)).ok().and_then(|resource| {
+            let resolved = D::resolve(&resource, &pass.settings);
+            findings.extend(resolved.findings);
+            Some((resource, resolved.model?))
+        });
+    let sound = |findings: &[Finding]| !findings.iter().any(Finding::is_error);
+    if let (Some((_, after)), Some((_, (_, Resolved { model: Some(before), .. })))) = (&present, &earlier)
+        && sound(findings)
+    {
+        findings.extend(D::review_edit(before, after, &applied));
+    }
+    match (present, earlier) {
+        (Some((resource, model)), earlier) if sound(findings) => {
+            let before = earlier.and_then(|(_, (_, resolved))| resolved.model);
+            Some(Chosen { spec: &pass.manifest["spec"], resource, model, before, applied })
+        }
+        (_, Some((spec, (resource, resolved)))) if sound(&resolved.findings) => {
+            Some(Chosen { spec, resource, model: resolved.model?, before: None, applied })
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn parse<D: Driver>(manifest: &Value) -> Result<D::Resource, Finding> {
+    serde_path_to_error::deserialize(manifest).map_err(|error| {
+        let cause = format!("It cannot be read: {}.", error.inner());
+        Finding::error(
+            "Malformed",
+            error.path().to_string(),
+            cause,
+            "Correct it; `kubectl explain` shows its form.",
+        )
+    })
+}
+
+impl Pass {
+    fn deleting(&self) -> bool {
+        self.manifest["metadata"]["deletionTimestamp"].is_string()
+    }
+}

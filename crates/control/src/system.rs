@@ -1,0 +1,111 @@
+//! A system as the binary sees it, with its drivers' types erased.
+
+use ballast_core_api::Finding;
+use futures::{FutureExt, future::BoxFuture};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::{Value, json};
+
+use crate::{
+    Driver, Kind, Object, Settings, Watch, kind,
+    runtime::pass::{self, Next, Pass},
+};
+
+pub struct System {
+    /// As `--systems` spells it.
+    pub name: &'static str,
+    pub crds: fn() -> Vec<CustomResourceDefinition>,
+    /// The images used where a manifest names none. A tag that follows a spec field is `<version>`.
+    pub images: Vec<String>,
+    pub controllers: Vec<Controller>,
+}
+
+/// One [`Driver`].
+#[derive(Clone)]
+pub struct Controller {
+    pub kind: Kind,
+    pub(crate) watches: Vec<Watch>,
+    pub(crate) pass: fn(Pass) -> BoxFuture<'static, Next>,
+    extra_rules: Vec<Rule>,
+    render: fn(&Value, &Settings) -> Rendered,
+}
+
+/// What a manifest becomes. It has no objects if a finding is an error.
+#[derive(Debug)]
+pub struct Rendered {
+    pub objects: Vec<Object>,
+    pub findings: Vec<Finding>,
+}
+
+/// An RBAC rule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rule {
+    pub kind: Kind,
+    pub subresource: Option<&'static str>,
+    pub verbs: &'static [&'static str],
+    /// Empty means every name.
+    pub names: &'static [&'static str],
+}
+
+impl Rule {
+    pub const fn new(kind: Kind, verbs: &'static [&'static str]) -> Self {
+        Self { kind, subresource: None, verbs, names: &[] }
+    }
+
+    pub const fn subresource(self, subresource: &'static str) -> Self {
+        Self { subresource: Some(subresource), ..self }
+    }
+
+    pub const fn names(self, names: &'static [&'static str]) -> Self {
+        Self { names, ..self }
+    }
+}
+
+impl Controller {
+    pub fn of<D: Driver>() -> Self {
+        let mut watches = D::watches();
+        watches.push(Watch::all(kind::SECRET));
+        Self {
+            kind: D::KIND,
+            watches,
+            pass: |pass| pass::run::<D>(pass).boxed(),
+            extra_rules: D::rules(),
+            render: render::<D>,
+        }
+    }
+
+    /// `manifest` must have a name and a namespace.
+    pub fn render(&self, manifest: &Value, settings: &Settings) -> Rendered {
+        (self.render)(manifest, settings)
+    }
+
+    /// Everything that the operator needs to be allowed in order to run this kind.
+    pub fn rules(&self) -> Vec<Rule> {
+        let children = self.watches.iter().map(|watch| watch.kind);
+        children
+            .map(|kind| Rule::new(kind, &["get", "list", "watch", "create", "patch", "delete"]))
+            .chain([
+                Rule::new(self.kind, &["get", "list", "watch", "patch"]),
+                Rule::new(self.kind, &["patch"]).subresource("status"),
+                Rule::new(kind::EVENT, &["create"]),
+            ])
+            .chain(self.extra_rules.iter().cloned())
+            .collect()
+    }
+}
+
+fn render<D: Driver>(manifest: &Value, settings: &Settings) -> Rendered {
+    let resolved = match pass::parse::<D>(manifest) {
+        Ok(resource) => D::resolve(&resource, settings),
+        Err(finding) => return Rendered { objects: Vec::new(), findings: vec![finding] },
+    };
+    let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or_default();
+    let generated = |name: String| {
+        let note = json!({"ballast.dev/generated": "The operator fills this in."});
+        Object::new(kind::SECRET, namespace, &name, json!({"metadata": {"annotations": note}}))
+    };
+    let objects = resolved.accepted().map_or_else(Vec::new, |model| {
+        let secrets = D::generated_secrets(model).into_iter().map(generated);
+        secrets.chain(D::objects(model, &D::Applied::default())).collect()
+    });
+    Rendered { objects, findings: resolved.findings }
+}
