@@ -1,18 +1,26 @@
 //! What runs inside database pods, and the protocol that the operator speaks to it.
 
 pub mod cassandra;
+pub mod etcd;
 mod install;
+pub mod names;
 
 /// The subcommands of `ballast agent`.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Copy this binary into a pod's volume.
     Install(install::Install),
+    /// Wait until DNS names exist, without leaving a cached miss behind.
+    WaitForNames(names::Wait),
+    /// Start etcd, on an empty volume only when ordered to.
+    Etcd(etcd::Launch),
 }
 
 /// Runs one subcommand. The agent chooses its own runtime, since it must stay small beside a database.
 pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
     match command {
         Command::Install(install) => install.run(),
+        Command::WaitForNames(wait) => wait.run(),
+        Command::Etcd(launch) => launch.run(),
     }
 }
