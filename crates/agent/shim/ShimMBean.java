@@ -1,0 +1,15 @@
+package dev.ballast;
+
+import java.util.List;
+
+/** What the agent needs from inside Cassandra, and JMX does not offer. */
+public interface ShimMBean {
+    /** Waits at most this long for Cassandra to finish starting, and says whether it has. */
+    boolean awaitStarted(long millis) throws InterruptedException;
+
+    /** Runs CQL with no login. Values are bound as text; rows come from {@code SELECT JSON}. */
+    List<String> cql(String statement, String consistency, List<String> values) throws Exception;
+
+    /** Makes gossip read the seeds in cassandra.yaml again, which 3.11 has no public way to do. */
+    void reloadSeeds() throws Exception;
+}
