@@ -1,5 +1,11 @@
 //! Kubernetes kinds, as plain constants.
 
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, GroupVersionKind},
+    core::DynamicResourceScope,
+};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
     pub api_version: &'static str,
@@ -35,6 +41,19 @@ impl Kind {
 
     pub fn version(&self) -> &'static str {
         self.api_version.split_once('/').map_or(self.api_version, |(_, version)| version)
+    }
+
+    /// An untyped client for this kind in one namespace, or in all if it is empty.
+    pub fn api<K>(&self, client: Client, namespace: &str) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        let gvk = GroupVersionKind::gvk(self.group(), self.version(), self.name);
+        let resource = ApiResource::from_gvk_with_plural(&gvk, self.plural);
+        match namespace {
+            "" => Api::all_with(client, &resource),
+            _ => Api::namespaced_with(client, namespace, &resource),
+        }
     }
 
     /// The API path of this kind's objects in one namespace, or in all if it is empty.

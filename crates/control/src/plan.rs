@@ -94,10 +94,7 @@ impl<Applied, Call> Plan<Applied, Call> {
 
     /// Sets a condition, in the place of any other of its type.
     pub fn set(&mut self, condition: Condition) {
-        match self.conditions.iter_mut().find(|other| other.kind == condition.kind) {
-            Some(other) => *other = condition,
-            None => self.conditions.push(condition),
-        }
+        set_condition(&mut self.conditions, condition);
     }
 
     pub fn ready(&mut self, reason: &str, message: impl Into<String>) {
@@ -119,6 +116,13 @@ impl<Applied, Call> Plan<Applied, Call> {
             Action::Call(call) => Some(call),
             _ => None,
         })
+    }
+}
+
+pub(crate) fn set_condition(conditions: &mut Vec<Condition>, condition: Condition) {
+    match conditions.iter_mut().find(|other| other.kind == condition.kind) {
+        Some(other) => *other = condition,
+        None => conditions.push(condition),
     }
 }
 

@@ -73,6 +73,18 @@ impl Controller {
         }
     }
 
+    /// For a kind that is stored but not acted on. Each of its resources says so, since a backup schedule
+    /// that silently did nothing would be worse than none.
+    pub fn inert(kind: Kind) -> Self {
+        Self {
+            kind,
+            watches: Vec::new(),
+            pass: |pass| pass::run_inert(pass).boxed(),
+            extra_rules: Vec::new(),
+            render: |manifest, _| Rendered { objects: Vec::new(), findings: vec![pass::inert(manifest)] },
+        }
+    }
+
     /// `manifest` must have a name and a namespace.
     pub fn render(&self, manifest: &Value, settings: &Settings) -> Rendered {
         (self.render)(manifest, settings)

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Instant};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{
-    Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta},
+    Client,
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
     runtime::{
         WatchStreamExt,
         watcher::{self, Event, watcher},
@@ -97,17 +97,10 @@ where
     K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
     K: Clone + Serialize + DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let kind = watch.kind;
-    let gvk = GroupVersionKind::gvk(kind.group(), kind.version(), kind.name);
-    let resource = ApiResource::from_gvk_with_plural(&gvk, kind.plural);
-    let api: Api<K> = match namespace {
-        "" => Api::all_with(client, &resource),
-        _ => Api::namespaced_with(client, namespace, &resource),
-    };
     // A page is held parsed, which is what sets the operator's peak memory.
     let config = watcher::Config { label_selector: watch.selector.map(String::from), ..Default::default() }
         .page_size(100);
-    watcher(api, config)
+    watcher(watch.kind.api::<K>(client, namespace), config)
         .default_backoff()
         .map_ok(|event| match event {
             Event::Apply(object) => Event::Apply(json!(object)),

@@ -8,6 +8,7 @@ mod worker;
 
 use std::{
     collections::{BTreeSet, HashSet},
+    convert::Infallible,
     sync::Arc,
 };
 
@@ -71,7 +72,7 @@ impl Operator {
     }
 
     /// Reconciles every resource, for ever.
-    pub async fn run(mut self) {
+    pub async fn run(mut self) -> Infallible {
         let (mut workers, mut busy) = (JoinSet::new(), HashSet::new());
         loop {
             let key = tokio::select! {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use ballast_core_api::Finding;
+use ballast_core_api::{Condition, Finding};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -14,9 +14,10 @@ use super::{
     record::{self, Record, Stored},
     status::Report,
 };
-use crate::{Driver, Halt, ObjectRef, Reader, Resolved, Settings, Subject, Writer, cache::text};
+use crate::{Driver, Halt, Kind, ObjectRef, Reader, Resolved, Settings, Subject, Writer, cache::text};
 
 pub(crate) struct Pass {
+    pub kind: Kind,
     pub manifest: Value,
     pub reader: Arc<Reader>,
     pub settings: Arc<Settings>,
@@ -38,10 +39,7 @@ impl Next {
 }
 
 pub(crate) async fn run<D: Driver>(pass: Pass) -> Next {
-    let metadata = &pass.manifest["metadata"];
-    let field = |name: &str| text(&metadata[name]).to_owned();
-    let resource =
-        ObjectRef { kind: D::KIND, namespace: field("namespace"), name: field("name"), uid: field("uid") };
+    let resource = pass.resource();
     let writer = Writer::new(pass.reader.clone(), resource.clone());
     let (mut report, mut next) = (Report::carried_over(&pass.manifest), Next::default());
 
@@ -59,13 +57,23 @@ pub(crate) async fn run<D: Driver>(pass: Pass) -> Next {
     if let Some(error) = report.first_error().cloned() {
         D::report_error(&mut report.status, &error);
     }
-    if let Err(error) = report.publish(&pass.manifest, &resource, &writer).await {
-        next.failed = true;
-        if !matches!(error.downcast_ref(), Some(Halt::Stale)) {
-            tracing::warn!(error = format!("{error:#}"), "cannot report the status");
-        }
-    }
+    next.failed |= !pass.publish(report, &writer).await;
     next
+}
+
+pub(crate) async fn run_inert(pass: Pass) -> Next {
+    let mut report = Report::carried_over(&pass.manifest);
+    let finding = inert(&pass.manifest);
+    report.set(Condition::new("Ready", false, &finding.code, &finding.cause));
+    report.findings.push(finding);
+    let writer = Writer::new(pass.reader.clone(), pass.resource());
+    Next { failed: !pass.publish(report, &writer).await, ..Next::default() }
+}
+
+pub(crate) fn inert(manifest: &Value) -> Finding {
+    let cause =
+        format!("This release of Ballast stores a {} but does not act on it.", text(&manifest["kind"]));
+    Finding::warning("NotSupported", "kind", cause, "Do this work by other means.")
 }
 
 async fn reconcile<D: Driver>(
@@ -200,6 +208,20 @@ pub(crate) fn parse<D: Driver>(manifest: &Value) -> Result<D::Resource, Finding>
 }
 
 impl Pass {
+    fn resource(&self) -> ObjectRef {
+        let field = |name: &str| text(&self.manifest["metadata"][name]).to_owned();
+        ObjectRef { kind: self.kind, namespace: field("namespace"), name: field("name"), uid: field("uid") }
+    }
+
+    /// Whether it succeeded.
+    async fn publish(&self, report: Report, writer: &Writer) -> bool {
+        let Err(error) = report.publish(&self.manifest, &self.resource(), writer).await else { return true };
+        if !matches!(error.downcast_ref(), Some(Halt::Stale)) {
+            tracing::warn!(error = format!("{error:#}"), "cannot report the status");
+        }
+        false
+    }
+
     fn deleting(&self) -> bool {
         self.manifest["metadata"]["deletionTimestamp"].is_string()
     }

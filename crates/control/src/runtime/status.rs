@@ -5,7 +5,7 @@ use ballast_core_api::{Condition, Finding};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{ObjectRef, Writer, cache::text, kind, merge};
+use crate::{ObjectRef, Writer, cache::text, kind, merge, plan};
 
 /// Keeps a status small whatever a container or the API server had to say.
 const LONGEST_TEXT: usize = 1024;
@@ -24,6 +24,10 @@ impl Report {
         let status = manifest["status"].as_object().cloned().unwrap_or_default();
         let conditions = serde_json::from_value(manifest["status"]["conditions"].clone()).unwrap_or_default();
         Self { status: status.into(), conditions, findings: Vec::new(), waiting: None }
+    }
+
+    pub fn set(&mut self, condition: Condition) {
+        plan::set_condition(&mut self.conditions, condition);
     }
 
     pub fn first_error(&self) -> Option<&Finding> {
@@ -57,10 +61,7 @@ impl Report {
             (None, None) => None,
         };
         if let Some(not_ready) = not_ready {
-            match self.conditions.iter_mut().find(|condition| condition.kind == "Ready") {
-                Some(ready) => *ready = not_ready,
-                None => self.conditions.push(not_ready),
-            }
+            self.set(not_ready);
         }
         let generation = manifest["metadata"]["generation"].as_i64();
         for condition in &mut self.conditions {

@@ -1,0 +1,76 @@
+//! `ballast install`.
+
+mod cluster;
+pub mod objects;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ballast_control::{Kind, Object};
+pub use objects::NAME;
+use serde_json::json;
+
+use self::cluster::Target;
+use crate::{
+    options::{Cluster, Systems},
+    print, systems, yaml,
+};
+
+const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces").cluster_scoped();
+const CRD: Kind =
+    Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+        .cluster_scoped();
+
+#[derive(clap::Args)]
+pub struct Install {
+    /// The operator's own namespace, which is created if it is missing.
+    #[arg(long, short, default_value = "ballast-system")]
+    namespace: String,
+    /// Print the objects, and touch no cluster.
+    #[arg(long)]
+    dry_run: bool,
+    /// Replace CRDs that another operator installed. Stop that operator first.
+    #[arg(long)]
+    replace_crds: bool,
+    /// The kubeconfig context to install into. The default is the current one.
+    #[arg(long)]
+    context: Option<String>,
+    /// How long to wait for the operator.
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    timeout: u64,
+    #[command(flatten)]
+    systems: Systems,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+impl Install {
+    pub async fn run(self) -> Result<()> {
+        let (systems, settings) = (self.systems.chosen(), self.cluster.settings());
+        let crds = systems::crds(&systems)
+            .into_iter()
+            .map(|body| Object { body, ..Object::new(CRD, "", "", json!({})) });
+        let crds: Vec<_> = crds.collect();
+        let namespace = Object::new(NAMESPACE, "", &self.namespace, json!({}));
+        let operator = objects::all(&self.namespace, &systems, &settings);
+        if self.dry_run {
+            return Ok(print(&yaml::write(&[crds, vec![namespace], operator].concat())?)?);
+        }
+
+        let target = Target::connect(self.context).await.context("cannot find a Kubernetes cluster")?;
+        if !self.replace_crds {
+            target.refuse_foreign_crds(&crds).await?;
+        }
+        let patience = Duration::from_secs(self.timeout);
+        eprintln!("Applying {} CRDs", crds.len());
+        target.install_crds(&crds, patience).await?;
+        eprintln!("Applying the operator to namespace {}", self.namespace);
+        for object in [&namespace].into_iter().chain(&operator) {
+            target.apply(object).await?;
+        }
+        target.await_operator(&self.namespace, patience).await?;
+        target.revoke_other_grants(&self.namespace, &operator).await?;
+        eprintln!("Ballast is serving");
+        Ok(())
+    }
+}

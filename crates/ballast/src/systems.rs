@@ -1,0 +1,45 @@
+//! The systems that this binary runs.
+
+use ballast_control::{Controller, System};
+use serde_json::{Value, json};
+
+use crate::{inert, install::objects::SELECTOR};
+
+pub fn all() -> Vec<System> {
+    let bare = |name, crds| System { name, crds, images: Vec::new(), controllers: Vec::new() };
+    let mut systems = vec![
+        bare("cassandra", ballast_cassandra_api::crds),
+        //
+        bare("etcd", ballast_etcd_api::crds),
+        //
+        bare("minio", ballast_minio_api::crds),
+    ];
+    for system in &mut systems {
+        system.controllers.extend(inert::controllers(system.name));
+    }
+    systems
+}
+
+pub fn names() -> Vec<&'static str> {
+    all().iter().map(|system| system.name).collect()
+}
+
+pub fn controllers(systems: &[System]) -> Vec<Controller> {
+    systems.iter().flat_map(|system| system.controllers.clone()).collect()
+}
+
+/// Deleting a CRD deletes every database of its kind, so each one tells Helm, Argo CD and Flux never to.
+pub fn crds(systems: &[System]) -> Vec<Value> {
+    let keep = json!({
+        "helm.sh/resource-policy": "keep",
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false,ServerSideApply=true",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    });
+    let mut crds: Vec<Value> =
+        systems.iter().flat_map(|system| (system.crds)()).map(|crd| json!(crd)).collect();
+    for crd in &mut crds {
+        crd["metadata"]["annotations"] = keep.clone();
+        crd["metadata"]["labels"] = json!({SELECTOR.0: SELECTOR.1});
+    }
+    crds
+}
