@@ -23,7 +23,7 @@ use crate::{Kind, Object, ObjectRef, Plan, Reader, Rule, Settings, Watch, Writer
 pub trait Driver: Sized + 'static {
     const KIND: Kind;
 
-    type Resource: DeserializeOwned + Send + Sync;
+    type Resource: Serialize + DeserializeOwned + Send + Sync;
     /// The spec with every default filled in, and whatever `objects` needs from [`Settings`].
     type Model: Send + Sync;
     /// What must be remembered about a cluster. It is a stored format: later releases have to read it.

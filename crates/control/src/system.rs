@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use crate::{
-    Driver, Kind, Object, Settings, Watch, kind,
+    Driver, Kind, Object, Settings, Watch, kind, merge,
     runtime::pass::{self, Next, Pass},
 };
 
@@ -106,10 +106,12 @@ impl Controller {
 }
 
 fn render<D: Driver>(manifest: &Value, settings: &Settings) -> Rendered {
-    let resolved = match pass::parse::<D>(manifest) {
-        Ok(resource) => D::resolve(&resource, settings),
+    let resource = match pass::parse::<D>(manifest) {
+        Ok(resource) => resource,
         Err(finding) => return Rendered { objects: Vec::new(), findings: vec![finding] },
     };
+    let mut resolved = D::resolve(&resource, settings);
+    unknown_fields(&manifest["spec"], &json!(resource)["spec"], "spec", &mut resolved.findings);
     let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or_default();
     let generated = |name: String| {
         let note = json!({"ballast.dev/generated": "The operator fills this in."});
@@ -120,4 +122,30 @@ fn render<D: Driver>(manifest: &Value, settings: &Settings) -> Rendered {
         secrets.chain(D::objects(model, &D::Applied::default())).collect()
     });
     Rendered { objects, findings: resolved.findings }
+}
+
+/// Finds what was given but not understood, which the API server would refuse. Our types write no zero values,
+/// so a field that holds one proves nothing by its absence.
+fn unknown_fields(given: &Value, understood: &Value, path: &str, findings: &mut Vec<Finding>) {
+    match (given, understood) {
+        (_, Value::Null) if !merge::contains(understood, given) && path != "spec" => {
+            findings.push(Finding::error(
+                "UnknownField",
+                path,
+                "There is no such field.",
+                "Correct or remove it.",
+            ));
+        }
+        (Value::Object(fields), _) => {
+            for (name, value) in fields {
+                unknown_fields(value, &understood[name], &format!("{path}.{name}"), findings);
+            }
+        }
+        (Value::Array(entries), _) => {
+            for (index, entry) in entries.iter().enumerate() {
+                unknown_fields(entry, &understood[index], &format!("{path}[{index}]"), findings);
+            }
+        }
+        _ => {}
+    }
 }
