@@ -10,6 +10,9 @@ pub mod names;
 pub enum Command {
     /// Copy this binary into a pod's volume.
     Install(install::Install),
+    /// Configure or run a Cassandra node.
+    #[command(subcommand)]
+    Cassandra(cassandra::Command),
     /// Wait until DNS names exist, without leaving a cached miss behind.
     WaitForNames(names::Wait),
     /// Start etcd, on an empty volume only when ordered to.
@@ -20,6 +23,7 @@ pub enum Command {
 pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
     match command {
         Command::Install(install) => install.run(),
+        Command::Cassandra(command) => command.run(),
         Command::WaitForNames(wait) => wait.run(),
         Command::Etcd(launch) => launch.run(),
     }

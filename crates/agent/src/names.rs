@@ -38,15 +38,20 @@ impl Wait {
 
 /// Returns when all `names` exist or `limit` has passed. Waiting only saves time, so it cannot fail.
 pub async fn wait_for(names: &[String], limit: Duration) {
-    let wait = async {
-        let resolver = Resolver::parse(&std::fs::read_to_string("/etc/resolv.conf")?)?;
-        resolver.missing_after(names, limit).await
-    };
-    match wait.await {
+    match still_missing(names, limit).await {
         Ok(missing) if missing.is_empty() => {}
         Ok(missing) => tracing::warn!(?missing, "going on without names that do not exist yet"),
         Err(error) => tracing::warn!("going on without waiting for names: {error:#}"),
     }
+}
+
+/// Whether a plain look-up of `name` is safe now. With no way to ask, it is worth trying.
+pub async fn exists_now(name: &str) -> bool {
+    !still_missing(&[name.into()], ANSWER_TIMEOUT).await.is_ok_and(|missing| !missing.is_empty())
+}
+
+async fn still_missing(names: &[String], limit: Duration) -> anyhow::Result<Vec<String>> {
+    Resolver::parse(&std::fs::read_to_string("/etc/resolv.conf")?)?.missing_after(names, limit).await
 }
 
 #[derive(Debug, PartialEq)]

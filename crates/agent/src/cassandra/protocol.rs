@@ -90,6 +90,7 @@ pub struct NodeConfig {
     /// peers, ready or not, with no help from the operator. A returning node finds the ring through it.
     pub peer_service: String,
     /// Names and addresses of more seeds, such as other datacenters'. One that does not resolve is skipped.
+    /// A Service's name ends in `.svc`.
     pub additional_seeds: Vec<String>,
     /// Tell peers and clients the host's address, as `networking.nodePort` needs.
     pub broadcast_host_ip: bool,
@@ -127,7 +128,7 @@ pub enum Order {
     Found {
         /// Every founder's pod address.
         seeds: Vec<IpAddr>,
-        /// As many as `num_tokens`.
+        /// As many as `num_tokens`, or none for random ones. A pod's own `initial_token` wins.
         tokens: Vec<String>,
     },
     /// Bootstrap into a ring that exists. The node is never its own seed.
@@ -139,14 +140,31 @@ pub enum Order {
     },
 }
 
+impl Order {
+    pub fn is_founding(&self) -> bool {
+        matches!(self, Self::Found { .. })
+    }
+
+    pub fn seeds(&self) -> &[IpAddr] {
+        let (Self::Found { seeds, .. } | Self::Join { seeds, .. }) = self;
+        seeds
+    }
+
+    pub fn tokens(&self) -> &[String] {
+        let (Self::Found { tokens, .. } | Self::Join { tokens, .. }) = self;
+        tokens
+    }
+}
+
 /// Work on a running node. All of it is safe to repeat; an agent forgets operations when it restarts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Operation {
     /// Give `keyspaces` `NetworkTopologyStrategy` with these factors, and wait until the schema agrees.
+    /// The rows of `system_auth` are copied to its new replicas. Every member must be up.
     Replicate { keyspaces: Vec<String>, factors: BTreeMap<String, u32> },
-    /// Create or update roles, and bar the role `cassandra` from logging in unless it is among them.
-    /// A node that is not yet open writes to all replicas, an open one to a quorum.
+    /// Create or update roles, and bar the role `cassandra` unless it is among them or has a password of
+    /// its own. A founder that is not yet open writes to all replicas, any other node to a quorum.
     WriteRoles { roles: Vec<Role> },
     /// Mark the order done and let clients in. A founder refuses while `cassandra/cassandra` would work.
     Open,
@@ -235,6 +253,8 @@ pub struct Node {
 #[serde(default, rename_all = "camelCase")]
 pub struct Member {
     pub address: String,
+    /// `UNKNOWN_DC` until gossip has told.
+    pub datacenter: String,
     pub up: bool,
     /// Owns its tokens: it is not joining, leaving or moving.
     pub normal: bool,

@@ -1,0 +1,143 @@
+//! What the agent's tasks share, and the [`State`] that follows from it.
+
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use super::{
+    configure::Pod,
+    jolokia::Jolokia,
+    protocol::{NodeConfig, Outcome, Phase, State},
+    ring::View,
+    volume::Volume,
+    yaml::Yaml,
+};
+
+pub struct Agent {
+    pub config: NodeConfig,
+    pub pod: Pod,
+    /// `cassandra.yaml` as the init containers left it.
+    pub yaml: Yaml,
+    pub jolokia: Jolokia,
+    /// Held from asking the JVM until its answer is recorded, so that an older view never replaces a newer.
+    pub looking: tokio::sync::Mutex<()>,
+    facts: Mutex<Facts>,
+    state: watch::Sender<State>,
+}
+
+pub struct Facts {
+    pub volume: Volume,
+    /// Absent while the JVM does not answer.
+    pub view: Option<View>,
+    /// The JVM was told to keep its client ports closed, and has not been told otherwise.
+    pub closed: bool,
+    pub stopping: bool,
+    /// Why Cassandra has not been started.
+    pub holdup: Option<String>,
+    /// Oldest first.
+    pub operations: VecDeque<(String, Outcome)>,
+}
+
+impl Agent {
+    pub fn new(config: NodeConfig, pod: Pod, yaml: Yaml, volume: Volume) -> Result<Self> {
+        let facts = Facts {
+            volume,
+            view: None,
+            closed: false,
+            stopping: false,
+            holdup: None,
+            operations: VecDeque::new(),
+        };
+        let agent = Self {
+            config,
+            pod,
+            yaml,
+            jolokia: Jolokia::new()?,
+            looking: tokio::sync::Mutex::default(),
+            facts: Mutex::new(facts),
+            state: watch::Sender::default(),
+        };
+        agent.change(|_| ());
+        Ok(agent)
+    }
+
+    pub fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the facts, and wakes whoever waits for the state if it differs.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Facts) -> T) -> T {
+        let mut facts = self.facts();
+        let result = change(&mut facts);
+        let state = self.state_of(&facts);
+        self.state.send_if_modified(|held| std::mem::replace(held, state) != *held);
+        result
+    }
+
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    pub async fn until(&self, condition: impl FnMut(&State) -> bool) {
+        // The sender lives as long as `self`, so the wait cannot fail.
+        drop(self.state.subscribe().wait_for(condition).await);
+    }
+
+    pub fn serves_cql(&self) -> bool {
+        super::yaml::is_on(&self.yaml, "start_native_transport").unwrap_or(true)
+    }
+
+    fn state_of(&self, facts: &Facts) -> State {
+        let (phase, problem) = facts.phase(self.serves_cql());
+        let mut state = State {
+            revision: String::new(),
+            agent_version: env!("CARGO_PKG_VERSION").into(),
+            pod: self.pod.name.clone(),
+            phase,
+            order: facts.volume.order_state(),
+            node: facts.view.as_ref().map(|view| view.node.clone()),
+            operations: facts.operations.iter().cloned().collect(),
+            problem: problem.map(Into::into).or_else(|| facts.holdup.clone()),
+        };
+        let mut hasher = DefaultHasher::new();
+        state.hash(&mut hasher);
+        state.revision = format!("{:016x}", hasher.finish());
+        state
+    }
+}
+
+impl Facts {
+    fn phase(&self, serves_cql: bool) -> (Phase, Option<&'static str>) {
+        if self.stopping {
+            return (Phase::Stopping, None);
+        }
+        if self.volume.is_empty() {
+            return (Phase::Empty, None);
+        }
+        let Some(view) = self.view.as_ref().filter(|view| view.started) else {
+            return (Phase::Starting, None);
+        };
+        match view.node.mode.as_str() {
+            "DRAINING" | "DRAINED" | "DECOMMISSIONED" => (Phase::Stopping, None),
+            "JOINING" | "JOINING_FAILED" if !view.serves_cql => (
+                Phase::Starting,
+                Some(
+                    "Cassandra has not finished its bootstrap. Its log says why; deleting the pod resumes it.",
+                ),
+            ),
+            _ if self.closed => (Phase::Closed, None),
+            _ if view.serves_cql || !serves_cql => (Phase::Serving, None),
+            _ => (
+                Phase::Starting,
+                Some(
+                    "Cassandra has closed its CQL port, as it does on `nodetool disablebinary` or a disk failure.",
+                ),
+            ),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What the data volume holds: a node, an order for one, or nothing.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    protocol::{Order, OrderState},
+    yaml::Yaml,
+};
+
+const RECORD_FILE: &str = "ballast-node.json";
+
+/// The agent's own note on the volume.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Record {
+    order: Option<(String, Order)>,
+    /// The node has been a full member and has served clients.
+    done: bool,
+}
+
+#[derive(Debug)]
+pub struct Volume {
+    root: PathBuf,
+    record: Record,
+    has_data: bool,
+}
+
+impl Volume {
+    pub fn open(root: &Path, yaml: &Yaml) -> Result<Self> {
+        let path = root.join(RECORD_FILE);
+        let mut record = Record::default();
+        if path.try_exists()? {
+            record =
+                serde_json::from_str(&super::read(&path)?).with_context(|| path.display().to_string())?;
+        }
+        let has_data = system_directories(root, yaml).iter().any(|directory| directory.exists());
+        if record.done && !has_data {
+            // Started as it is, Cassandra would become a new member that owns ranges and has none of their rows.
+            tracing::warn!("this volume held a node, but its data directories are now empty");
+            record = Record::default();
+        }
+        Ok(Self { root: root.into(), record, has_data })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.has_data && self.record.order.is_none()
+    }
+
+    /// The order that has yet to be carried through.
+    pub fn pending(&self) -> Option<&Order> {
+        self.record.order.as_ref().filter(|_| !self.record.done).map(|(_, order)| order)
+    }
+
+    /// A seed skips bootstrap, so only a founder or a node known to be whole may list itself.
+    pub fn may_be_own_seed(&self) -> bool {
+        self.record.done || matches!(self.pending(), Some(Order::Found { .. }))
+    }
+
+    pub fn order_state(&self) -> Option<OrderState> {
+        self.record.order.as_ref().map(|(id, order)| OrderState {
+            id: id.clone(),
+            founding: order.is_founding(),
+            seeds: order.seeds().to_vec(),
+            done: self.record.done,
+        })
+    }
+
+    pub fn accept(&mut self, id: String, order: Order) -> Result<()> {
+        match &self.record.order {
+            Some((held, _)) if *held != id => bail!("this volume already has the order {held}"),
+            Some(_) if self.record.done => return Ok(()),
+            Some((_, held)) => ensure!(
+                held.is_founding() == order.is_founding() && held.tokens() == order.tokens(),
+                "the order {id} may change only its seeds"
+            ),
+            None => ensure!(!self.has_data, "this volume already holds a node"),
+        }
+        self.store(Record { order: Some((id, order)), done: false })
+    }
+
+    pub fn mark_done(&mut self) -> Result<()> {
+        self.store(Record { done: true, ..self.record.clone() })
+    }
+
+    fn store(&mut self, record: Record) -> Result<()> {
+        if record == self.record {
+            return Ok(());
+        }
+        let path = self.root.join(RECORD_FILE);
+        let partial = path.with_extension("partial");
+        let write = || {
+            let mut file = File::create(&partial)?;
+            file.write_all(&serde_json::to_vec(&record)?)?;
+            file.sync_all()?;
+            fs::rename(&partial, &path)?;
+            File::open(&self.root)?.sync_all()
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        self.record = record;
+        Ok(())
+    }
+}
+
+/// Where Cassandra may keep the keyspace in which a node knows who it is.
+fn system_directories(root: &Path, yaml: &Yaml) -> Vec<PathBuf> {
+    let listed = yaml.get("data_file_directories").and_then(Value::as_array).filter(|list| !list.is_empty());
+    let mut directories: Vec<PathBuf> = match listed {
+        Some(list) => list.iter().filter_map(Value::as_str).map(PathBuf::from).collect(),
+        None => vec![root.join("data")],
+    };
+    directories
+        .extend(yaml.get("local_system_data_file_directory").and_then(Value::as_str).map(PathBuf::from));
+    directories.into_iter().map(|directory| directory.join("system")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(seed: u8) -> Order {
+        Order::Found { seeds: vec![[10, 0, 0, seed].into()], tokens: vec!["1".into()] }
+    }
+
+    fn open(root: &tempfile::TempDir) -> Volume {
+        Volume::open(root.path(), &Yaml::new()).unwrap()
+    }
+
+    fn write_data(root: &tempfile::TempDir) {
+        fs::create_dir_all(root.path().join("data/system")).unwrap();
+    }
+
+    #[test]
+    fn an_order_is_repeated_until_it_is_done() {
+        let root = tempfile::tempdir().unwrap();
+        assert!(open(&root).is_empty());
+        open(&root).accept("a".into(), found(1)).unwrap();
+        write_data(&root);
+        assert_eq!(open(&root).pending(), Some(&found(1)));
+
+        open(&root).mark_done().unwrap();
+        open(&root).accept("a".into(), found(2)).unwrap();
+        assert_eq!(open(&root).pending(), None);
+        assert!(!open(&root).is_empty());
+    }
+
+    #[test]
+    fn only_the_seeds_of_an_order_can_change() {
+        let root = tempfile::tempdir().unwrap();
+        let mut volume = open(&root);
+        volume.accept("a".into(), found(1)).unwrap();
+        volume.accept("a".into(), found(2)).unwrap();
+        assert!(volume.accept("b".into(), found(2)).is_err());
+        assert!(volume.accept("a".into(), Order::Join { seeds: vec![], tokens: vec!["1".into()] }).is_err());
+        assert!(volume.accept("a".into(), Order::Found { seeds: vec![], tokens: vec![] }).is_err());
+        assert_eq!(open(&root).pending(), Some(&found(2)));
+    }
+
+    #[test]
+    fn a_node_made_by_someone_else_takes_no_order_and_is_not_its_own_seed() {
+        let root = tempfile::tempdir().unwrap();
+        write_data(&root);
+        let mut volume = open(&root);
+        assert!(volume.accept("a".into(), found(1)).is_err());
+        assert!(!volume.is_empty() && !volume.may_be_own_seed());
+    }
+
+    #[test]
+    fn a_node_whose_data_is_gone_does_not_start_unaided() {
+        let root = tempfile::tempdir().unwrap();
+        let mut volume = open(&root);
+        volume.accept("a".into(), found(1)).unwrap();
+        volume.mark_done().unwrap();
+        assert!(open(&root).is_empty());
+    }
+}
