@@ -8,7 +8,7 @@ use crate::{inert, install::objects::SELECTOR};
 pub fn all() -> Vec<System> {
     let bare = |name, crds| System { name, crds, images: Vec::new(), controllers: Vec::new() };
     let mut systems = vec![
-        bare("cassandra", ballast_cassandra_api::crds),
+        ballast_cassandra::system(),
         //
         bare("etcd", ballast_etcd_api::crds),
         //

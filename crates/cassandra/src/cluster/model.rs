@@ -1,0 +1,215 @@
+//! What a K8ssandraCluster's spec means, and which edits of it are refused.
+
+use std::collections::BTreeSet;
+
+use ballast_cassandra_api::{CassandraDatacenter, K8ssandraCluster};
+use ballast_control::{Object, Resolved, Settings, kind, merge::overlay};
+use ballast_core_api::Finding;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Applied,
+    lower::{self, Origin},
+    merge::merge,
+    support,
+};
+use crate::{
+    config::{self, Server},
+    datacenter::{self, model::memory},
+    findings::{fixed, given, not_supported, observed_only},
+    names::{DELETE_CLAIMS_ANNOTATION, Names, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, dns_label},
+};
+
+#[derive(Debug)]
+pub(crate) struct Model {
+    pub(super) namespace: String,
+    pub(super) cluster_name: String,
+    pub(super) superuser_secret: String,
+    pub(super) storage_secret: Option<String>,
+    /// The labels and annotations of what the cluster itself makes.
+    pub(super) metadata: Value,
+    pub(super) datacenters: Vec<Datacenter>,
+}
+
+#[derive(Debug)]
+pub(super) struct Datacenter {
+    pub resource: Object,
+    pub contact_points: Object,
+    pub origin: Origin,
+}
+
+pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resolved<Model> {
+    let Some(cassandra) =
+        resource.spec.cassandra.as_ref().filter(|cassandra| !cassandra.datacenters.is_empty())
+    else {
+        let (cause, fix) = ("The cluster has no datacenter.", "List one, with its metadata.name and size.");
+        return Resolved::refused(vec![Finding::error("Required", "spec.cassandra.datacenters", cause, fix)]);
+    };
+    let name = resource.metadata.name.as_deref().unwrap_or_default();
+    let namespace = resource.metadata.namespace.clone().unwrap_or_default();
+    let cluster_name = given(cassandra.cluster_name.as_ref()).unwrap_or(name);
+    let superuser = cassandra.superuser_secret_ref.as_ref().and_then(|secret| secret.get());
+    let storage = resource.spec.medusa.as_ref().and_then(|medusa| medusa.storage_properties.as_ref());
+    let mut shared = json!(cassandra);
+    let entries = shared["datacenters"].take();
+    let mut metadata = json!({"labels": {
+        "app.kubernetes.io/name": "k8ssandra-operator",
+        "app.kubernetes.io/part-of": "k8ssandra",
+        "app.kubernetes.io/component": "cassandra",
+        OWNER_NAME_LABEL: name,
+        OWNER_NAMESPACE_LABEL: namespace,
+    }});
+    let common = &shared["metadata"];
+    overlay(
+        &mut metadata,
+        &json!({"labels": common["commonLabels"], "annotations": common["commonAnnotations"]}),
+    );
+    let mut model = Model {
+        superuser_secret: superuser
+            .map_or_else(|| Names::new(cluster_name, "").superuser_secret(), String::from),
+        storage_secret: storage
+            .and_then(|storage| storage.storage_secret_ref.as_ref()?.get().map(String::from)),
+        cluster_name: cluster_name.into(),
+        datacenters: Vec::new(),
+        namespace,
+        metadata,
+    };
+
+    let mut findings = support::cluster(resource);
+    for (index, own) in entries.as_array().into_iter().flatten().enumerate() {
+        let origin = Origin { index, own: own.clone(), shared: shared.clone() };
+        let datacenter = model.datacenter(resource, origin, settings, &mut findings);
+        model.datacenters.extend(datacenter);
+    }
+    findings.extend(model.collisions());
+    // What the cluster sets is found once for each datacenter.
+    let mut seen = BTreeSet::new();
+    findings.retain(|finding| seen.insert(finding.to_string()));
+    Resolved::new(model, findings)
+}
+
+impl Model {
+    fn datacenter(
+        &self,
+        cluster: &K8ssandraCluster,
+        origin: Origin,
+        settings: &Settings,
+        findings: &mut Vec<Finding>,
+    ) -> Option<Datacenter> {
+        let mut merged = origin.shared.clone();
+        merge(&mut merged, &origin.own);
+        overlay(
+            &mut merged,
+            &json!({"clusterName": self.cluster_name, "superuserSecretRef": {"name": self.superuser_secret}}),
+        );
+        findings.extend(support::datacenter(&merged, &origin, &self.namespace));
+        let name = merged["metadata"]["name"].as_str().unwrap_or_default();
+        let Some(version) =
+            merged["serverVersion"].as_str().filter(|_| !name.is_empty() && dns_label(name) == name)
+        else {
+            findings.push(incomplete(name, &origin));
+            return None;
+        };
+
+        let mut resource = self.resource(cluster, name, &merged);
+        let resolve = |resource: &Object| {
+            let parsed = CassandraDatacenter::deserialize(&resource.body).ok()?;
+            let Resolved { model, findings } = datacenter::model::resolve(&parsed, settings);
+            Some((model, findings.iter().map(|finding| origin.restate(finding)).collect::<Vec<_>>()))
+        };
+        // The configuration depends on the pod's memory, which only the datacenter's model knows.
+        let (bare, refusals) = resolve(&resource)?;
+        let Some(bare) = bare else {
+            findings.extend(refusals);
+            return None;
+        };
+        let server = Server { version, memory: memory(&bare.pod.resources) };
+        let (config, found) =
+            config::from_cluster(&merged["config"], server, cluster.spec.auth, "spec.config");
+        resource.body["spec"]["config"] = config;
+        let found: Vec<_> = found.iter().map(|finding| origin.restate(finding)).collect();
+        let (_, mut rest) = resolve(&resource)?;
+        rest.retain(|finding| {
+            !finding.field.contains(".config") || !found.iter().any(|known| known.code == finding.code)
+        });
+        findings.extend(found.into_iter().chain(rest));
+        Some(Datacenter { contact_points: self.contact_points(&bare.names, name), resource, origin })
+    }
+
+    fn resource(&self, cluster: &K8ssandraCluster, name: &str, merged: &Value) -> Object {
+        let labels = &self.metadata["labels"];
+        let owner =
+            json!({OWNER_NAME_LABEL: labels[OWNER_NAME_LABEL], OWNER_NAMESPACE_LABEL: self.namespace});
+        let mut metadata = self.metadata.clone();
+        if let Some(delete) =
+            cluster.metadata.annotations.as_ref().and_then(|all| all.get(DELETE_CLAIMS_ANNOTATION))
+        {
+            metadata["annotations"][DELETE_CLAIMS_ANNOTATION] = json!(delete);
+        }
+        let given = &merged["metadata"];
+        overlay(&mut metadata, &json!({"labels": given["labels"], "annotations": given["annotations"]}));
+        let body = json!({"metadata": metadata, "spec": lower::spec(merged, &owner)});
+        Object::new(datacenter::KIND, &self.namespace, name, body)
+    }
+
+    fn contact_points(&self, names: &Names, datacenter: &str) -> Object {
+        let mut metadata = self.metadata.clone();
+        metadata["labels"]["k8ssandra.io/datacenter"] = json!(datacenter);
+        let spec = json!({"clusterIP": "None", "selector": names.selector(), "ports": [{"name": "native", "port": 9042}]});
+        let name = names.of_datacenter("contact-points-service");
+        Object::new(kind::SERVICE, &self.namespace, &name, json!({"metadata": metadata, "spec": spec}))
+    }
+
+    fn collisions(&self) -> Option<Finding> {
+        let (mut resources, mut rings) = (BTreeSet::new(), BTreeSet::new());
+        self.datacenters.iter().find_map(|Datacenter { resource, origin, .. }| {
+            let in_ring = resource.body["spec"]["datacenterName"].as_str().unwrap_or(resource.name());
+            let (setting, name) = match (resources.insert(resource.name()), rings.insert(in_ring)) {
+                (false, _) => ("metadata.name", resource.name()),
+                (_, false) => ("datacenterName", in_ring),
+                _ => return None,
+            };
+            let cause = format!("There is another datacenter named {name}.");
+            Some(Finding::error("NameCollides", origin.path(setting), cause, "Give each a name of its own."))
+        })
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&Datacenter> {
+        self.datacenters.iter().find(|datacenter| datacenter.resource.name() == name)
+    }
+}
+
+fn incomplete(name: &str, origin: &Origin) -> Finding {
+    if name.is_empty() || dns_label(name) != name {
+        let fix = "Use lower-case letters, digits and hyphens, and put any other name in datacenterName.";
+        let cause = format!("{name:?} cannot name a Kubernetes object.");
+        return Finding::error("NameInvalid", origin.path("metadata.name"), cause, fix);
+    }
+    let cause = format!("Neither the cluster nor datacenter {name} has a version.");
+    Finding::error("Required", "spec.cassandra.serverVersion", cause, "Set it, such as to 5.0.9.")
+}
+
+/// An edit within one datacenter is that datacenter's to refuse, and its finding is passed on.
+pub(super) fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
+    if applied.observed_only {
+        return vec![observed_only("k8ssandra-operator")];
+    }
+    let mut findings = Vec::new();
+    if !applied.started.is_empty() && before.cluster_name != after.cluster_name {
+        findings.push(fixed(
+            "spec.cassandra.clusterName",
+            "every node has it in its data",
+            &before.cluster_name,
+        ));
+    }
+    let removed =
+        applied.started.iter().filter(|name| before.find(name).is_some() && after.find(name).is_none());
+    findings.extend(removed.map(|name| removal(name)));
+    findings
+}
+
+pub(super) fn removal(datacenter: &str) -> Finding {
+    let what = format!("removing or renaming a datacenter, and {datacenter} has nodes in the ring");
+    not_supported("spec.cassandra.datacenters", &what, &format!("Put {datacenter} back."))
+}

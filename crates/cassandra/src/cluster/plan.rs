@@ -1,0 +1,111 @@
+//! Keeps a cluster's datacenters in step with it, and sums up what they report.
+
+use ballast_control::{Action, Driver, Subject, rollout::template_in_force};
+use ballast_core_api::{Condition, Finding};
+use serde_json::{Map, json};
+
+use super::{
+    Applied, Call, Cluster,
+    model::{Model, removal},
+    observe::{Datacenter, Observed},
+};
+use crate::datacenter;
+
+type Plan = ballast_control::Plan<Applied, Call>;
+
+pub(super) fn plan(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan {
+    let mut plan = Plan::new(subject.applied.clone());
+    let live = || observed.datacenters.iter();
+    plan.applied.observed_only = live().any(|datacenter| !datacenter.metadata.made_by_ballast());
+    let started = live().filter(|datacenter| !datacenter.status.node_statuses.is_empty());
+    plan.applied.started.extend(started.map(|datacenter| datacenter.metadata.name.clone()));
+    if !plan.applied.observed_only {
+        maintain(&mut plan, subject, observed);
+    }
+    report(&mut plan, subject, observed);
+    plan
+}
+
+fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) {
+    let model = subject.model;
+    // As upstream, also one that the spec names. If the user's own arrives later, the role follows it.
+    if !observed.superuser_secret_exists {
+        plan.call(Call::GenerateSuperuser);
+    }
+    let in_force = model.datacenters.iter().map(|datacenter| {
+        let name = datacenter.resource.name();
+        let before = subject.before.map(|before| before.find(name).map(|old| &old.resource.body["spec"]));
+        let recorded = subject.applied.specs.get(name).filter(|_| before != Some(None));
+        (name.into(), template_in_force(recorded, before.flatten(), &datacenter.resource.body["spec"]))
+    });
+    plan.applied.specs = in_force.collect();
+    plan.apply(Cluster::objects(model, &plan.applied));
+
+    let unlisted = observed.datacenters.iter().map(|datacenter| &datacenter.metadata);
+    for metadata in unlisted.filter(|metadata| model.find(&metadata.name).is_none() && !metadata.deleting()) {
+        if plan.applied.started.contains(&metadata.name) {
+            plan.findings.push(removal(&metadata.name));
+        } else {
+            plan.push(Action::Delete(metadata.reference(datacenter::KIND)));
+        }
+    }
+    plan.prune(&observed.services);
+}
+
+fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) {
+    let model = subject.model;
+    if let Some(name) = model.storage_secret.as_ref().filter(|_| !observed.storage_secret_exists) {
+        let field = "spec.medusa.storageProperties.storageSecretRef.name";
+        let cause = format!("Secret {name} does not exist. Cassandra runs without it.");
+        plan.findings.push(Finding::warning(
+            "SecretMissing",
+            field,
+            cause,
+            "Create it, or remove the reference.",
+        ));
+    }
+    let live = |name: &str| observed.datacenters.iter().find(|datacenter| datacenter.metadata.name == name);
+    for wanted in &model.datacenters {
+        let findings = live(wanted.resource.name()).into_iter().flat_map(|live| &live.status.findings);
+        plan.findings
+            .extend(findings.filter(|finding| finding.is_error()).map(|error| wanted.origin.restate(error)));
+    }
+
+    let reports = observed
+        .datacenters
+        .iter()
+        .map(|live| (live.metadata.name.clone(), json!({"cassandra": live.status})));
+    plan.status = json!({"error": "None", "datacenters": reports.collect::<Map<_, _>>()});
+    let previous = subject.resource.status.iter().flat_map(|status| &status.conditions);
+    plan.conditions =
+        previous.filter(|condition| condition.kind == "CassandraInitialized").cloned().collect();
+    let unready = model.datacenters.iter().find_map(|wanted| {
+        let name = wanted.resource.name();
+        // In the pass that takes an edit, the datacenter still describes the spec before it.
+        let edited = subject.applied.specs.get(name) != plan.applied.specs.get(name);
+        let (reason, message) = hold_up(live(name).filter(|_| !edited))?;
+        Some((reason, format!("Datacenter {name}: {message}")))
+    });
+    if let Some((reason, message)) = unready {
+        plan.not_ready(reason, message);
+    } else {
+        plan.set(Condition::new("CassandraInitialized", true, "Initialized", ""));
+        plan.ready("Serving", serving(model, plan.applied.observed_only));
+    }
+    plan.set(Condition::new("RequiresUpdate", false, "", ""));
+}
+
+/// Why a datacenter is not ready.
+fn hold_up(live: Option<&Datacenter>) -> Option<(&str, &str)> {
+    let current = live.filter(|live| live.status.observed_generation >= Some(live.metadata.generation));
+    match current.and_then(|live| live.status.conditions.iter().find(|condition| condition.kind == "Ready")) {
+        Some(ready) => (!ready.holds()).then_some((&ready.reason, &ready.message)),
+        None => Some(("Applying", "It has yet to take up its spec.")),
+    }
+}
+
+fn serving(model: &Model, observed_only: bool) -> String {
+    let note =
+        if observed_only { " k8ssandra-operator created them, and Ballast only observes them." } else { "" };
+    format!("Every datacenter is ready, {} in all.{note}", model.datacenters.len())
+}

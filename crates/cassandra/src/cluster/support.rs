@@ -1,0 +1,93 @@
+//! The parts of a cluster that Ballast refuses by name, or accepts without acting on them.
+
+use ballast_cassandra_api::{K8ssandraCluster, SecretsProvider};
+use ballast_core_api::Finding;
+use serde_json::{Value, json};
+
+use super::lower::Origin;
+use crate::findings::{given, no_effect, not_supported};
+
+const NO_STARGATE: &str = "Stargate is not deployed";
+
+pub(super) fn cluster(resource: &K8ssandraCluster) -> Vec<Finding> {
+    let spec = &resource.spec;
+    let beside_cassandra = [
+        ("spec.medusa", spec.medusa.is_some(), "NO BACKUPS are taken, and no storage Secret is mounted"),
+        ("spec.reaper", spec.reaper.is_some(), "no repairs are scheduled, so run `nodetool repair` yourself"),
+        ("spec.stargate", spec.stargate.is_some(), NO_STARGATE),
+    ];
+    let inert = beside_cassandra.into_iter().filter(|(_, set, _)| *set);
+    let mut findings: Vec<_> = inert.map(|(field, _, why)| no_effect(field, why)).collect();
+
+    let configuration = spec.medusa.as_ref().and_then(|medusa| medusa.medusa_configuration_ref.as_ref());
+    let elsewhere = configuration.and_then(|reference| given(reference.namespace.as_ref()));
+    if let Some(namespace) = elsewhere.filter(|other| Some(*other) != resource.metadata.namespace.as_deref())
+    {
+        findings.push(Finding::warning(
+            "CrossNamespace",
+            "spec.medusa.medusaConfigurationRef.namespace",
+            format!("A MedusaConfiguration in another namespace, here {namespace}, is never read."),
+            "Create it and its Secret in the cluster's namespace, and remove this field.",
+        ));
+    }
+    if spec.secrets_provider == SecretsProvider::External {
+        let fix = "Use internal, and name your own Secret in cassandra.superuserSecretRef.";
+        findings.push(not_supported("spec.secretsProvider", "credentials that are injected into pods", fix));
+    }
+    if !spec.external_datacenters.is_empty() {
+        let fix = "Remove them to found a ring here.";
+        findings.push(not_supported("spec.externalDatacenters", "joining a ring that runs elsewhere", fix));
+    }
+    findings
+}
+
+/// `merged` is the datacenter's settings laid over the cluster's.
+pub(super) fn datacenter(merged: &Value, origin: &Origin, namespace: &str) -> Vec<Finding> {
+    let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
+    let mut findings = Vec::new();
+    if let Some(context) = text(&merged["k8sContext"]) {
+        let what = format!("other Kubernetes contexts, such as {context}");
+        findings.push(not_supported(
+            origin.path("k8sContext"),
+            &what,
+            "Remove it to run the datacenter here.",
+        ));
+    }
+    if let Some(other) = text(&merged["metadata"]["namespace"]).filter(|other| other != namespace) {
+        let (what, fix) = (
+            format!("datacenters in other namespaces, such as {other}"),
+            "Remove it, or create the cluster there.",
+        );
+        findings.push(not_supported(origin.path("metadata.namespace"), &what, fix));
+    }
+
+    let yaml = &merged["config"]["cassandraYaml"];
+    let internode =
+        text(&yaml["server_encryption_options"]["internode_encryption"]).is_some_and(|scope| scope != "none");
+    let to_clients = yaml["client_encryption_options"]["enabled"] == true;
+    for (stores, used) in [("serverEncryptionStores", internode), ("clientEncryptionStores", to_clients)] {
+        match (merged[stores].is_object(), used) {
+            (true, true) => {
+                let fix = "Remove it, mount the stores through extraVolumes, and give their paths in cassandraYaml.";
+                findings.push(not_supported(origin.path(stores), "mounting encryption stores", fix));
+            }
+            (true, false) => findings
+                .push(no_effect(origin.path(stores), "cassandraYaml does not turn that encryption on")),
+            (false, _) => {}
+        }
+    }
+
+    let inert = [
+        ("stargate", NO_STARGATE),
+        ("telemetry", "no metrics are served or shipped"),
+        ("mgmtAPIHeap", "the pods run no second JVM"),
+        ("rebuild", "a new datacenter gets only the system keyspaces, so run `nodetool rebuild` for yours"),
+        ("perNodeConfigInitContainerImage", "Ballast's agent writes the configuration"),
+        ("jmxInitContainerImage", "JMX is open to the pod alone, and needs no credentials"),
+    ];
+    // The schema fills in the image that upstream would use.
+    let unset = [Value::Null, json!(""), json!("mikefarah/yq:4")];
+    let set = inert.into_iter().filter(|(setting, _)| !unset.contains(&merged[setting]));
+    findings.extend(set.map(|(setting, why)| no_effect(origin.path(setting), why)));
+    findings
+}

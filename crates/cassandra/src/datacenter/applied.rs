@@ -1,0 +1,104 @@
+//! What is remembered about a datacenter. Later releases read this format.
+
+use std::collections::BTreeMap;
+
+use ballast_agent::cassandra::protocol::Settings;
+use ballast_control::digest;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Applied {
+    /// cass-operator made the StatefulSets.
+    pub observed_only: bool,
+    /// Whether the claims that were there before this record have been counted among the members.
+    pub surveyed: bool,
+    /// Whether a claim has a volume. Until then the claims may still be edited.
+    pub bound: bool,
+    /// The pods whose volumes hold a node, or may.
+    pub members: BTreeMap<String, Member>,
+    /// The pods that found the ring, in the order of their tokens. Empty once all of them serve.
+    pub founders: Vec<String>,
+    /// By StatefulSet.
+    pub racks: BTreeMap<String, Rack>,
+    /// The `config` that was last accepted from `configSecret`.
+    pub secret_config: Option<Value>,
+    pub roles: Option<Roles>,
+    pub last_node_started: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Member {
+    pub stage: Stage,
+    pub host_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Stage {
+    /// Its volume is older than the record, and its agent has yet to say what is on it.
+    Presumed,
+    Founding,
+    Joining,
+    /// Clients have been let in, so the volume may hold their data.
+    Open,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Rack {
+    /// What the StatefulSet has.
+    pub shape: Shape,
+    /// An edit that waits for this rack's turn to roll. Until then an evicted pod comes back as it was.
+    pub next: Option<Shape>,
+    /// The claim templates, which a StatefulSet cannot change.
+    pub claims: Value,
+    /// Whether the StatefulSet has earlier claim templates, and is to be made anew.
+    pub replacing: bool,
+}
+
+/// All that makes a pod what it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    pub template: Value,
+    /// The `NodeConfig` that the template mounts.
+    pub config: Value,
+}
+
+/// The logins that were last written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Roles {
+    pub digest: String,
+    pub written: Timestamp,
+}
+
+impl Applied {
+    pub fn stage(&self, pod: &str) -> Option<Stage> {
+        self.members.get(pod).map(|member| member.stage)
+    }
+
+    pub fn any(&self, stage: Stage) -> bool {
+        self.members.values().any(|member| member.stage == stage)
+    }
+
+    pub fn enrol(&mut self, pod: &str, stage: Stage) -> &mut Member {
+        let member = self.members.entry(pod.into()).or_insert(Member { stage, host_id: None });
+        member.stage = stage;
+        member
+    }
+}
+
+impl Shape {
+    /// Pods carry it, which tells at once whether they are up to date.
+    pub const ANNOTATION: &str = "ballast.dev/shape";
+
+    pub fn digest(&self) -> String {
+        digest(&json!(self))
+    }
+
+    pub fn settings(&self) -> Option<Settings> {
+        Settings::deserialize(&self.config["settings"]).ok()
+    }
+}

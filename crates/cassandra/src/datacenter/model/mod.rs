@@ -1,0 +1,285 @@
+//! What a CassandraDatacenter's spec means.
+
+mod checks;
+mod overlay;
+mod support;
+
+use ballast_agent::cassandra::protocol::{NodeConfig, Settings as ServerSettings};
+use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterSpec, ServiceConfig};
+use ballast_control::{Resolved, Settings, live::Meta, merge, quantity};
+use ballast_core_api::{Finding, StringMap};
+use serde_json::{Value, json};
+
+use crate::{
+    config::{self, Server},
+    findings::{given, not_supported},
+    names::{DATA_VOLUME, DATACENTER_LABEL, DELETE_CLAIMS_ANNOTATION, Names, SERVER_CONTAINER, label_value},
+    tokens::Partitioner,
+};
+
+const ZONE_LABEL: &str = "failure-domain.beta.kubernetes.io/zone";
+
+#[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent switches of the spec")]
+pub(crate) struct Model {
+    pub namespace: String,
+    pub name: String,
+    pub names: Names,
+    pub version: String,
+    /// With `configSecret`, its settings are the defaults until [`Model::configured`] replaces them.
+    pub node: NodeConfig,
+    pub config_secret: Option<String>,
+    pub racks: Vec<Rack>,
+    pub stopped: bool,
+    pub volumes: Vec<Volume>,
+    pub pod: Pod,
+    pub superuser: Superuser,
+    /// Each one's Secret, and whether it is a superuser.
+    pub users: Vec<(String, bool)>,
+    /// Whether roles follow their Secrets after the founding.
+    pub maintain_roles: bool,
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub services: ServiceConfig,
+    pub disruption_budget: bool,
+    pub canary: bool,
+    pub delete_claims: bool,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rack {
+    pub name: String,
+    pub stateful_set: String,
+    pub size: usize,
+    pub node_labels: StringMap,
+    pub affinity: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Volume {
+    pub name: String,
+    pub mount_path: String,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    /// The spec of a claim that each pod gets.
+    Claim(Value),
+    Shared(Value),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pod {
+    pub image: String,
+    pub resources: Value,
+    pub config_resources: Value,
+    pub read_only: bool,
+    pub share_hosts: bool,
+    /// The user's pod template, with the spec's other pod fields folded in.
+    pub overlay: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Superuser {
+    pub secret: String,
+    pub generated: bool,
+}
+
+pub(crate) fn default_image(version: &str) -> String {
+    format!("docker.io/library/cassandra:{version}")
+}
+
+/// `4.1` for `4.1.10`.
+pub(crate) fn series(version: &str) -> &str {
+    version.match_indices('.').nth(1).map_or(version, |(end, _)| &version[..end])
+}
+
+/// What a heap has to fit in.
+pub(crate) fn memory(resources: &Value) -> Option<u64> {
+    ["limits", "requests"].iter().find_map(|bound| quantity::bytes_of(&resources[bound]["memory"]))
+}
+
+/// Whether a `resources` block asks for anything.
+pub(crate) fn has_resources(resources: &Value) -> bool {
+    resources.as_object().is_some_and(|bounds| bounds.values().any(|bound| *bound != json!({})))
+}
+
+pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Resolved<Model> {
+    let spec = &resource.spec;
+    if let Some(refusal) = support::server(spec) {
+        return Resolved::refused(vec![refusal]);
+    }
+    let mut findings = support::review(resource);
+    let namespace = resource.metadata.namespace.clone().unwrap_or_default();
+    let name = resource.metadata.name.clone().unwrap_or_default();
+    let names = Names::new(&spec.cluster_name, &name);
+    let flag = |key: &str| {
+        resource.metadata.annotations.iter().any(|all| all.get(key).is_some_and(|on| on == "true"))
+    };
+    let named_superuser = given(spec.superuser_secret_name.as_ref());
+    let mut model = Model {
+        version: spec.server_version.clone(),
+        node: NodeConfig {
+            cluster_name: spec.cluster_name.clone(),
+            datacenter: given(spec.datacenter_name.as_ref()).unwrap_or(&name).into(),
+            peer_service: format!("{}.{namespace}.svc", names.all_pods_service()),
+            additional_seeds: vec![format!("{}.{namespace}.svc", names.seed_service())],
+            ..NodeConfig::default()
+        },
+        config_secret: given(spec.config_secret.as_ref()).map(String::from),
+        racks: racks(spec, &names),
+        stopped: spec.stopped == Some(true),
+        volumes: volumes(spec, &mut findings),
+        pod: pod(spec, &mut findings),
+        superuser: Superuser {
+            secret: named_superuser.map_or_else(|| names.superuser_secret(), String::from),
+            generated: named_superuser.is_none(),
+        },
+        users: spec.users.iter().map(|user| (user.secret_name.clone(), user.superuser)).collect(),
+        maintain_roles: !flag("cassandra.datastax.com/skip-user-creation"),
+        labels: labels(spec),
+        annotations: spec.additional_annotations.clone(),
+        services: spec.additional_service_config.clone().unwrap_or_default(),
+        disruption_budget: !flag("cassandra.datastax.com/disable-pdb-creation"),
+        canary: spec.canary_upgrade == Some(true),
+        delete_claims: flag(DELETE_CLAIMS_ANNOTATION),
+        settings: settings.clone(),
+        namespace,
+        name,
+        names,
+    };
+    let config = if model.config_secret.is_some() { Value::Null } else { json!(spec.config) };
+    model.node.settings = model.translate(&config, "spec.config", &mut findings);
+    findings.extend(checks::review(spec, &model));
+    Resolved::new(model, findings)
+}
+
+impl Model {
+    /// The model with the `config` that `configSecret` holds.
+    pub fn configured(&self, config: &Value, findings: &mut Vec<Finding>) -> Self {
+        let mut model = self.clone();
+        model.node.settings = self.translate(config, "spec.configSecret", findings);
+        model
+    }
+
+    fn translate(&self, config: &Value, field: &str, findings: &mut Vec<Finding>) -> ServerSettings {
+        let server = Server { version: &self.version, memory: memory(&self.pod.resources) };
+        let (settings, found) = config::translate(config, server, field);
+        findings.extend(found);
+        if Partitioner::of(&settings).is_none() {
+            let field = format!("{field}.cassandra-yaml.partitioner");
+            findings.push(not_supported(field, "order-preserving partitioners", "Use Murmur3Partitioner."));
+        }
+        findings.extend(support::generated_keystore(self, &settings, field));
+        settings
+    }
+
+    pub fn size(&self) -> usize {
+        self.racks.iter().map(|rack| rack.size).sum()
+    }
+
+    /// Every pod's name, with the racks taking turns: the order in which nodes get tokens, join and become seeds.
+    pub fn pods(&self) -> Vec<String> {
+        let racks = self.racks.iter().cycle().enumerate().take(self.size());
+        racks.map(|(place, rack)| format!("{}-{}", rack.stateful_set, place / self.racks.len())).collect()
+    }
+
+    /// Whether a pod or claim of this cluster is this datacenter's.
+    pub fn owns(&self, object: &Meta) -> bool {
+        object.label(DATACENTER_LABEL) == Some(&self.names.datacenter_label)
+    }
+
+    /// The volumes that each pod gets a claim for, with the claim's spec.
+    pub fn claims(&self) -> impl Iterator<Item = (&Volume, &Value)> {
+        self.volumes.iter().filter_map(|volume| match &volume.source {
+            Source::Claim(spec) => Some((volume, spec)),
+            Source::Shared(_) => None,
+        })
+    }
+}
+
+fn racks(spec: &CassandraDatacenterSpec, names: &Names) -> Vec<Rack> {
+    let default = [ballast_cassandra_api::Rack { name: "default".into(), ..Default::default() }];
+    let racks = if spec.racks.is_empty() { &default[..] } else { &spec.racks };
+    let size = usize::try_from(spec.size).unwrap_or_default();
+    let rack = |(index, rack): (usize, &ballast_cassandra_api::Rack)| {
+        let mut node_labels = spec.node_affinity_labels.clone();
+        node_labels.extend(rack.node_affinity_labels.clone());
+        node_labels.extend(given(rack.zone.as_ref()).map(|zone| (ZONE_LABEL.into(), zone.into())));
+        Rack {
+            name: rack.name.clone(),
+            stateful_set: names.stateful_set(&rack.name),
+            size: size / racks.len() + usize::from(index < size % racks.len()),
+            node_labels,
+            affinity: json!(rack.affinity),
+        }
+    };
+    racks.iter().enumerate().map(rack).collect()
+}
+
+fn volumes(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) -> Vec<Volume> {
+    let mut claim = |given: Value, field: String| {
+        if quantity::bytes_of(&given["resources"]["requests"]["storage"]).is_none_or(|bytes| bytes == 0) {
+            let (cause, fix) = ("The claim has no size.", "Set resources.requests.storage, such as 100Gi.");
+            findings.push(Finding::error("StorageMissing", field, cause, fix));
+        }
+        let mut claim = json!({"accessModes": ["ReadWriteOnce"]});
+        merge::overlay(&mut claim, &given);
+        Source::Claim(claim)
+    };
+    let storage = &spec.storage_config;
+    let field = "spec.storageConfig.cassandraDataVolumeClaimSpec";
+    let mut volumes = vec![Volume {
+        name: DATA_VOLUME.into(),
+        mount_path: ballast_agent::cassandra::protocol::DATA_DIR.into(),
+        source: claim(json!(storage.cassandra_data_volume_claim_spec), field.into()),
+    }];
+    for (index, volume) in storage.additional_volumes.iter().enumerate() {
+        let source = match &volume.pvc_spec {
+            Some(spec) => {
+                claim(json!(spec), format!("spec.storageConfig.additionalVolumes[{index}].pvcSpec"))
+            }
+            None => Source::Shared(json!(volume.volume_source)),
+        };
+        volumes.push(Volume { name: volume.name.clone(), mount_path: volume.mount_path.clone(), source });
+    }
+    volumes
+}
+
+fn pod(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) -> Pod {
+    let overlay = overlay::of(spec, findings);
+    let server = overlay::container(&overlay, "containers", SERVER_CONTAINER);
+    let config = overlay::container(&overlay, "initContainers", crate::names::CONFIG_CONTAINER);
+    let first_given =
+        |choices: &[&Value]| choices.iter().copied().find(|choice| has_resources(choice)).cloned();
+    let resources = first_given(&[&server["resources"], &json!(spec.resources)]).unwrap_or_default();
+    // With the server's own resources it adds nothing to the pod's, and keeps the pod's class of service.
+    let config_resources =
+        first_given(&[&config["resources"], &json!(spec.config_builder_resources), &resources]);
+    let own_image = server["image"].as_str().or(given(spec.server_image.as_ref()));
+    let read_only_by_default = own_image.is_none() && !matches!(series(&spec.server_version), "3.11" | "4.0");
+    Pod {
+        image: own_image.map_or_else(|| default_image(&spec.server_version), String::from),
+        resources,
+        config_resources: config_resources.unwrap_or_default(),
+        read_only: spec.read_only_root_filesystem.unwrap_or(read_only_by_default),
+        share_hosts: spec.allow_multiple_nodes_per_worker == Some(true),
+        overlay,
+    }
+}
+
+fn labels(spec: &CassandraDatacenterSpec) -> StringMap {
+    let instance = format!("cassandra-{}", label_value(&spec.cluster_name));
+    let upstream = [
+        ("name", "cassandra"),
+        ("instance", &instance),
+        ("version", &spec.server_version),
+        ("managed-by", "cass-operator"),
+        ("created-by", "cass-operator"),
+    ];
+    let upstream = upstream.map(|(key, value)| (format!("app.kubernetes.io/{key}"), value.into()));
+    let added = spec.additional_labels.iter().map(|(key, value)| (key.clone(), label_value(value)));
+    upstream.into_iter().chain(added).collect()
+}

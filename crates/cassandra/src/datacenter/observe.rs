@@ -1,0 +1,239 @@
+//! What Kubernetes and the nodes say about a datacenter, and about the others of its cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use ballast_agent::cassandra::protocol::{Outcome, Phase, State};
+use ballast_control::{
+    ObjectRef, Reader, Subject, kind,
+    live::{Bare, Claim, Pod, StatefulSet},
+    secret::Secret,
+};
+use ballast_core_api::Finding;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all, select_all},
+};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use super::{Datacenter, model::Model};
+use crate::{
+    client::{AgentClient, NodeClient},
+    credentials::{Certificates, Login},
+    names::{CLUSTER_LABEL, INSTALL_CONTAINER},
+};
+
+const FIRST_KNOCK: Duration = Duration::from_millis(100);
+const LAST_KNOCK: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Observed {
+    pub lock: Lock,
+    pub sets: Vec<StatefulSet>,
+    /// This datacenter's, by pod.
+    pub nodes: BTreeMap<String, Node>,
+    /// Those of the cluster's other datacenters.
+    pub siblings: Vec<Node>,
+    /// The whole cluster's.
+    pub claims: Vec<Claim>,
+    pub certificates: Option<Certificates>,
+    pub superuser_secret_exists: bool,
+    /// The superuser first, then `users`.
+    pub logins: Vec<Result<Login, Finding>>,
+    /// What `configSecret` holds.
+    pub secret_config: Option<Result<Value, Finding>>,
+    pub seed_service_is_anothers: bool,
+    /// The Services, Secrets and disruption budgets that Ballast made for this datacenter.
+    pub made: Vec<ObjectRef>,
+}
+
+/// Which datacenter may change the ring.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Lock {
+    #[default]
+    Free,
+    Ours(ObjectRef),
+    HeldBy(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub pod: Pod,
+    /// Its agent's answer, or why there is none.
+    pub answer: Result<State, String>,
+    pub client: Option<Arc<dyn NodeClient>>,
+}
+
+impl Node {
+    pub fn state(&self) -> Option<&State> {
+        self.answer.as_ref().ok()
+    }
+
+    pub fn is(&self, phase: Phase) -> bool {
+        self.state().is_some_and(|state| state.phase == phase)
+    }
+
+    pub fn serves(&self) -> bool {
+        self.is(Phase::Serving) && self.pod.ready()
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.pod.ip().filter(|_| !self.pod.metadata.deleting())
+    }
+
+    pub fn has_agent(&self) -> bool {
+        let mut containers = self.pod.spec["initContainers"].as_array().into_iter().flatten();
+        containers.any(|container| container["name"] == INSTALL_CONTAINER)
+    }
+}
+
+impl Observed {
+    pub fn made_upstream(&self) -> bool {
+        self.sets.iter().any(|set| !set.metadata.made_by_ballast())
+    }
+
+    pub fn set(&self, name: &str) -> Option<&StatefulSet> {
+        self.sets.iter().find(|set| set.metadata.name == name)
+    }
+
+    pub fn serves(&self, pod: &str) -> bool {
+        self.nodes.get(pod).is_some_and(Node::serves)
+    }
+
+    /// Of two Secrets that name one role, the first counts.
+    pub fn usable_logins(&self) -> impl Iterator<Item = &Login> {
+        let mut seen = BTreeSet::new();
+        self.logins.iter().flatten().filter(move |login| seen.insert(&login.name))
+    }
+
+    /// This datacenter's first.
+    pub fn all_nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes.values().chain(&self.siblings)
+    }
+}
+
+pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) -> Result<Observed> {
+    let (model, owner) = (subject.model, subject.reference);
+    let secret = async |name: &str| reader.get::<Secret>(kind::SECRET, &model.namespace, name).await;
+    let seed_service: Option<Bare> =
+        reader.get(kind::SERVICE, &model.namespace, &model.names.seed_service()).await?;
+    let seed_owner = seed_service.as_ref().and_then(|service| service.metadata.controller());
+    let mut observed = Observed {
+        // Read before the nodes are, so that all that its last holder did is seen.
+        lock: lock(model, owner, reader).await?,
+        sets: reader.controlled_by(kind::STATEFUL_SET, owner).await?,
+        claims: claims(model, reader).await?,
+        certificates: secret(&model.names.agent_secret()).await?.as_ref().and_then(Certificates::read),
+        seed_service_is_anothers: seed_owner.is_some_and(|other| other.uid != owner.uid),
+        made: reader.made_for(owner, &[kind::SERVICE, kind::SECRET, kind::DISRUPTION_BUDGET]).await?,
+        ..Observed::default()
+    };
+    let superuser = secret(&model.superuser.secret).await?;
+    observed.superuser_secret_exists = superuser.is_some();
+    observed.logins.push(Login::read(
+        superuser.as_ref(),
+        &model.superuser.secret,
+        true,
+        "spec.superuserSecretName",
+    ));
+    for (index, (name, superuser)) in model.users.iter().enumerate() {
+        let field = format!("spec.users[{index}].secretName");
+        let user = if name.is_empty() { None } else { secret(name).await? };
+        observed.logins.push(Login::read(user.as_ref(), name, *superuser, &field));
+    }
+    if let Some(name) = &model.config_secret {
+        observed.secret_config = Some(secret_config(secret(name).await?.as_ref(), name));
+    }
+
+    let pods: Vec<Pod> =
+        reader.labelled(kind::POD, &model.namespace, (CLUSTER_LABEL, &model.names.cluster_label)).await?;
+    let certificates = observed.certificates.as_ref();
+    for node in join_all(pods.into_iter().map(|pod| ask(pod, certificates))).await {
+        let controller = node.pod.metadata.controller();
+        // A pod with our labels and another controller is a deleted namesake's, on its way out.
+        if observed.sets.iter().any(|set| controller.is_some_and(|owner| owner.uid == set.metadata.uid)) {
+            observed.nodes.insert(node.pod.name().into(), node);
+        } else if !model.owns(&node.pod.metadata) {
+            observed.siblings.push(node);
+        }
+    }
+    Ok(observed)
+}
+
+pub(super) async fn claims(model: &Model, reader: &Reader) -> Result<Vec<Claim>> {
+    let label = (CLUSTER_LABEL, model.names.cluster_label.as_str());
+    let mut claims: Vec<Claim> = reader.labelled(kind::CLAIM, &model.namespace, label).await?;
+    claims.retain(|claim| !claim.metadata.deleting());
+    Ok(claims)
+}
+
+async fn lock(model: &Model, owner: &ObjectRef, reader: &Reader) -> Result<Lock> {
+    let lock: Option<Bare> = reader.get(kind::CONFIG_MAP, &model.namespace, &model.names.ring_lock()).await?;
+    let Some(Bare { metadata }) = lock else { return Ok(Lock::Free) };
+    Ok(match metadata.controller() {
+        Some(holder) if holder.uid != owner.uid => Lock::HeldBy(holder.name.clone()),
+        // Deleting its holder with `--cascade=orphan` leaves only the label to say whose it is.
+        None if !model.owns(&metadata) => Lock::HeldBy(format!("named in ConfigMap {}", metadata.name)),
+        _ => Lock::Ours(metadata.reference(kind::CONFIG_MAP)),
+    })
+}
+
+fn secret_config(secret: Option<&Secret>, name: &str) -> Result<Value, Finding> {
+    let (field, fix) =
+        ("spec.configSecret", "Put the configuration in it, as a JSON object under the key config.");
+    let missing = || Finding::error("SecretMissing", field, format!("Secret {name} does not exist."), fix);
+    // The parser's own message would quote the Secret.
+    let config = secret.ok_or_else(missing)?.text("config").and_then(|text| serde_json::from_str(&text).ok());
+    config.filter(Value::is_object).ok_or_else(|| {
+        Finding::error(
+            "SecretKeyMissing",
+            field,
+            format!("Secret {name} has no JSON object under config."),
+            fix,
+        )
+    })
+}
+
+async fn ask(pod: Pod, certificates: Option<&Certificates>) -> Node {
+    let mut node = Node { pod, answer: Err("it has no address yet".into()), client: None };
+    let (Some(address), Some(certificates), true) = (node.address(), certificates, node.has_agent()) else {
+        return node;
+    };
+    let answer = match AgentClient::new(node.pod.name(), address, certificates) {
+        Ok(client) => node.client.insert(Arc::new(client)).state().await,
+        Err(error) => Err(error),
+    };
+    node.answer = answer.map_err(|error| error.root_cause().to_string());
+    node
+}
+
+/// Ends when an agent has news, stops answering or starts to.
+pub(super) fn any_change(observed: &Observed) -> Option<BoxFuture<'static, ()>> {
+    let watch = |node: &Node| Some(news(node.client.clone()?, node.state().cloned()).boxed());
+    let nodes: Vec<_> = observed.all_nodes().filter_map(watch).collect();
+    (!nodes.is_empty()).then(|| select_all(nodes).map(drop).boxed())
+}
+
+async fn news(client: Arc<dyn NodeClient>, known: Option<State>) {
+    let Some(known) = known else {
+        let mut pause = FIRST_KNOCK;
+        while client.state().await.is_err() {
+            sleep(pause).await;
+            pause = (pause * 5 / 4).min(LAST_KNOCK);
+        }
+        return;
+    };
+    // Each new try at a failing operation is news, which would start the next try at once.
+    if known.operations.values().any(|outcome| matches!(outcome, Outcome::Failed { .. })) {
+        sleep(PAUSE_AFTER_FAILURE).await;
+    }
+    // A broken connection is news too.
+    client.changed(&known.revision).await.ok();
+}

@@ -1,0 +1,124 @@
+//! The steps that are not plain writes to Kubernetes.
+
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use ballast_agent::cassandra::protocol::{Operation, Order};
+use ballast_control::{Halt, Writer, digest, kind, secret::Secret};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::{task::spawn_blocking, time::timeout};
+
+use super::{model::Model, objects, observe::Observed};
+use crate::{
+    client::NodeClient,
+    credentials::{self, Certificates, Login},
+    names::CLUSTER_LABEL,
+    tokens::Partitioner,
+};
+
+pub(super) const SYSTEM_KEYSPACES: [&str; 3] = ["system_auth", "system_distributed", "system_traces"];
+/// An operation goes on after this. Only the pass ends, so that status stays current.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    GenerateSuperuser,
+    IssueCertificates,
+    /// `seeds` are all the founders' addresses, and `place` is this one's among them.
+    Found {
+        pod: String,
+        seeds: Vec<IpAddr>,
+        place: usize,
+        partitioner: Partitioner,
+        tokens: u64,
+    },
+    Join {
+        pod: String,
+        seeds: Vec<IpAddr>,
+    },
+    Replicate {
+        pod: String,
+        factors: BTreeMap<String, u32>,
+    },
+    WriteRoles {
+        pod: String,
+        id: String,
+    },
+    Open {
+        pods: Vec<String>,
+    },
+}
+
+pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, writer: &Writer) -> Result<()> {
+    let metadata =
+        objects::metadata(model, &[(CLUSTER_LABEL.into(), model.names.cluster_label.clone())].into());
+    match call {
+        Call::GenerateSuperuser => {
+            writer
+                .create(&credentials::new_superuser(&model.namespace, &model.superuser.secret, &metadata))
+                .await
+        }
+        Call::IssueCertificates => issue_certificates(model, &metadata, writer).await,
+        Call::Found { pod, seeds, place, partitioner, tokens } => {
+            let order = Order::Found {
+                seeds: seeds.clone(),
+                tokens: partitioner.tokens(*place, seeds.len(), *tokens),
+            };
+            attempt(pod, "start its node", client(observed, pod)?.order("found", &order)).await
+        }
+        Call::Join { pod, seeds } => {
+            let order = Order::Join { seeds: seeds.clone(), tokens: Vec::new() };
+            attempt(pod, "start its node", client(observed, pod)?.order("join", &order)).await
+        }
+        Call::Replicate { pod, factors } => {
+            let id = format!("replicate-{}", digest(&json!(factors)));
+            let keyspaces = SYSTEM_KEYSPACES.map(String::from).into();
+            let operation = Operation::Replicate { keyspaces, factors: factors.clone() };
+            attempt(pod, "replicate the system keyspaces", client(observed, pod)?.operate(&id, &operation))
+                .await
+        }
+        Call::WriteRoles { pod, id } => {
+            let logins: Vec<Login> = observed.usable_logins().cloned().collect();
+            let roles =
+                spawn_blocking(move || logins.iter().map(Login::hashed).collect::<Result<_>>()).await??;
+            attempt(
+                pod,
+                "write the roles",
+                client(observed, pod)?.operate(id, &Operation::WriteRoles { roles }),
+            )
+            .await
+        }
+        Call::Open { pods } => {
+            let open = async |pod: &String| {
+                attempt(pod, "let clients in", client(observed, pod)?.operate("open", &Operation::Open)).await
+            };
+            try_join_all(pods.iter().map(open)).await.map(drop)
+        }
+    }
+}
+
+async fn issue_certificates(model: &Model, metadata: &Value, writer: &Writer) -> Result<()> {
+    let name = model.names.agent_secret();
+    let secret = credentials::new_certificates(&model.namespace, &name, metadata)?;
+    match writer.reader().get::<Secret>(kind::SECRET, &model.namespace, &name).await? {
+        None => writer.create(&secret).await,
+        // Another datacenter has just issued them.
+        Some(live) if Certificates::read(&live).is_some_and(|live| live.renew_at > Timestamp::now()) => {
+            Ok(())
+        }
+        Some(_) => writer.apply(&secret).await,
+    }
+}
+
+fn client<'a>(observed: &'a Observed, pod: &str) -> Result<&'a dyn NodeClient> {
+    let client = observed.nodes.get(pod).and_then(|node| node.client.as_deref());
+    client.with_context(|| format!("pod {pod} has no address"))
+}
+
+/// A node that fails a call is usually restarting, which is no fault of the spec.
+async fn attempt(pod: &str, task: &str, call: impl Future<Output = Result<()>>) -> Result<()> {
+    let outcome = timeout(PATIENCE, call).await.unwrap_or_else(|_| Err(anyhow!("it is taking long")));
+    outcome.map_err(|error| Halt::Waiting(format!("Pod {pod} has yet to {task}: {error:#}")).into())
+}

@@ -1,0 +1,107 @@
+//! Lets clients in: only once the ring is whole, the system keyspaces are replicated and the roles are written.
+
+use std::collections::BTreeMap;
+
+use ballast_agent::cassandra::protocol::{Outcome, Phase};
+use ballast_control::{Action, digest};
+use ballast_core_api::{Finding, Severity};
+use serde_json::json;
+
+use super::Planner;
+use crate::datacenter::{
+    applied::{Roles, Stage},
+    observe::Node,
+    perform::{Call, SYSTEM_KEYSPACES},
+};
+
+const SYSTEM_REPLICAS: u32 = 3;
+/// Where `SimpleStrategy` keeps its one factor.
+const SIMPLE_FACTOR: &str = "replication_factor";
+
+impl Planner<'_> {
+    pub(super) fn admit_clients(&mut self) {
+        let observed = self.observed;
+        let closed: Vec<&Node> = observed.nodes.values().filter(|node| node.is(Phase::Closed)).collect();
+        self.report_logins(!closed.is_empty());
+        if !matches!(observed.logins.first(), Some(Ok(_))) {
+            return;
+        }
+        let due = self.roles_due();
+        if let Some(first) = closed.first() {
+            self.open(first, &closed);
+        } else if let Some(pod) = self.pods.iter().find(|pod| due && observed.serves(pod)) {
+            let call = Call::WriteRoles { pod: pod.clone(), id: self.roles_id() };
+            self.plan.push_side_concern("spec.users", Action::Call(call));
+        }
+    }
+
+    /// A user's missing Secret never holds the database up, and the superuser's only a node that has yet to open.
+    fn report_logins(&mut self, opening: bool) {
+        let needed = opening || !self.plan.applied.any(Stage::Open);
+        for (index, login) in self.observed.logins.iter().enumerate().skip(self.generates_superuser().into())
+        {
+            let severity = if index == 0 && needed { Severity::Error } else { Severity::Warning };
+            self.plan.findings.extend(login.clone().err().map(|finding| Finding { severity, ..finding }));
+        }
+    }
+
+    fn open(&mut self, first: &Node, closed: &[&Node]) {
+        let in_ring = |pod: &String| {
+            self.observed.nodes.get(pod).is_some_and(|node| node.is(Phase::Closed) || node.is(Phase::Serving))
+        };
+        let applied = &self.plan.applied;
+        let all_in = applied.members.keys().chain(&applied.founders).all(in_ring);
+        let founding = applied.any(Stage::Founding);
+        if !all_in || closed.iter().any(|node| founding && self.outdated(node) && !applied.any(Stage::Open)) {
+            return;
+        }
+        if !self.ring_is_whole() || !self.lock() {
+            return;
+        }
+        let pod = first.pod.name();
+        if let Some(factors) = self.factors(first, founding) {
+            self.plan.call(Call::Replicate { pod: pod.into(), factors });
+        }
+        if founding || self.model.maintain_roles {
+            self.plan.call(Call::WriteRoles { pod: pod.into(), id: self.roles_id() });
+        }
+        self.plan.call(Call::Open { pods: closed.iter().map(|node| node.pod.name().into()).collect() });
+    }
+
+    /// No factor is ever lowered. `None` for data that came with `SimpleStrategy`, whose change takes a full repair.
+    fn factors(&self, node: &Node, founding: bool) -> Option<BTreeMap<String, u32>> {
+        let keyspaces = &node.state()?.node.as_ref()?.keyspaces;
+        if !founding && keyspaces.get(SYSTEM_KEYSPACES[0])?.contains_key(SIMPLE_FACTOR) {
+            return None;
+        }
+        let nodes = u32::try_from(self.plan.applied.members.len()).unwrap_or(SYSTEM_REPLICAS);
+        let mut factors = BTreeMap::from([(self.model.node.datacenter.clone(), nodes.min(SYSTEM_REPLICAS))]);
+        let present = SYSTEM_KEYSPACES.iter().filter_map(|name| keyspaces.get(*name)).flatten();
+        for (datacenter, factor) in present.filter(|(key, _)| *key != SIMPLE_FACTOR) {
+            let highest = factors.entry(datacenter.clone()).or_default();
+            *highest = *factor.max(highest);
+        }
+        Some(factors)
+    }
+
+    /// Notes a write that has ended, and says whether a Secret has changed since.
+    fn roles_due(&mut self) -> bool {
+        let (digest, id) = (self.logins_digest(), self.roles_id());
+        let mut states = self.observed.nodes.values().filter_map(Node::state);
+        if states.any(|state| state.operations.get(&id) == Some(&Outcome::Done)) {
+            self.plan.applied.roles = Some(Roles { digest, written: self.now });
+            return false;
+        }
+        self.model.maintain_roles
+            && self.plan.applied.roles.as_ref().is_none_or(|roles| roles.digest != digest)
+    }
+
+    fn logins_digest(&self) -> String {
+        digest(&self.observed.usable_logins().map(|login| json!([login.version, login.superuser])).collect())
+    }
+
+    /// Depends on the last write too, so that going back to earlier logins is a new operation.
+    fn roles_id(&self) -> String {
+        format!("roles-{}", digest(&json!([self.logins_digest(), self.plan.applied.roles])))
+    }
+}

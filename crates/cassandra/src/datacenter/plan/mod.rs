@@ -1,0 +1,178 @@
+//! Decides what a datacenter does next.
+//!
+//! A pass brings the record of members up to date, keeps the objects in step with the model, moves the ring on by
+//! at most one change, and reports.
+
+mod access;
+mod members;
+mod racks;
+mod ring;
+mod rollout;
+mod status;
+
+use std::borrow::Cow;
+
+use ballast_control::{Action, Subject, kind};
+use ballast_core_api::Finding;
+use jiff::Timestamp;
+
+use super::{
+    Datacenter,
+    applied::Applied,
+    edits,
+    model::Model,
+    objects,
+    observe::{Lock, Observed},
+    perform::Call,
+};
+
+type Plan = ballast_control::Plan<Applied, Call>;
+
+const DELETE_CLAIMS_FINALIZER: &str = "ballast.dev/delete-claims";
+const UPSTREAM_FINALIZERS: [&str; 2] =
+    ["finalizer.cassandra.datastax.com", crate::cluster::UPSTREAM_FINALIZER];
+
+/// One pass in the making. Each of this module's files adds the methods for one concern.
+struct Planner<'a> {
+    model: &'a Model,
+    observed: &'a Observed,
+    now: Timestamp,
+    /// Every pod that the model has.
+    pods: Vec<String>,
+    plan: Plan,
+    /// Whether a change to the ring is due or under way.
+    needs_lock: bool,
+    /// What holds the ring up, as a sentence.
+    waiting: Option<String>,
+}
+
+pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Plan {
+    let mut plan = Plan::new(Applied { observed_only: observed.made_upstream(), ..subject.applied.clone() });
+    if plan.applied.observed_only {
+        status::report_upstream(&mut plan, subject.resource, observed);
+        return plan;
+    }
+    let model = configured(subject.model, observed, &mut plan);
+    let before = match subject.before.unwrap_or(subject.model) {
+        before if before.config_secret.is_none() => Cow::Borrowed(before),
+        before => {
+            Cow::Owned(before.configured(&subject.applied.secret_config.clone().into(), &mut Vec::new()))
+        }
+    };
+    let edited = subject.before.is_some() || plan.applied.secret_config != subject.applied.secret_config;
+    let pods = subject.model.pods();
+    let mut planner = Planner {
+        model: model.as_deref().unwrap_or(subject.model),
+        observed,
+        now: subject.now,
+        pods,
+        plan,
+        needs_lock: false,
+        waiting: None,
+    };
+
+    planner.survey_members();
+    planner.guard_claims(subject);
+    // Without its configuration, or with a node that the spec has no place for, nothing that runs is touched.
+    if !planner.has_strays() && model.is_some() {
+        planner.provide_secrets();
+        planner.apply_objects(edited.then_some(&before));
+        planner.grow_ring();
+        planner.admit_clients();
+        planner.restart_pods();
+        planner.settle_lock();
+        planner.label_pods();
+    }
+    planner.report(subject.resource);
+    planner.plan
+}
+
+pub(super) fn deletion(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Plan {
+    let mut plan = Plan::new(Applied::default());
+    if subject.model.delete_claims {
+        for claim in observed.claims.iter().filter(|claim| subject.model.owns(&claim.metadata)) {
+            plan.push(Action::Delete(claim.metadata.reference(kind::CLAIM)));
+        }
+    }
+    // Nobody else is left to remove upstream's.
+    let ours =
+        |name: &&String| *name == DELETE_CLAIMS_FINALIZER || UPSTREAM_FINALIZERS.contains(&name.as_str());
+    for name in subject.resource.metadata.finalizers.iter().flatten().filter(ours) {
+        plan.push(Action::Finalizer { on: subject.reference.clone(), name: name.clone(), present: false });
+    }
+    plan
+}
+
+/// The model with what `configSecret` holds, or last held if that is unusable. `None` if it never held anything.
+fn configured<'a>(model: &'a Model, observed: &Observed, plan: &mut Plan) -> Option<Cow<'a, Model>> {
+    let Some(given) = &observed.secret_config else {
+        plan.applied.secret_config = None;
+        return Some(Cow::Borrowed(model));
+    };
+    let mut findings = Vec::from_iter(given.clone().err());
+    if let Ok(config) = given {
+        let wanted = model.configured(config, &mut findings).node.settings;
+        let running = plan.applied.racks.values().next().filter(|_| !plan.applied.members.is_empty());
+        if let Some(running) = running.and_then(|rack| rack.shape.settings()) {
+            findings.extend(edits::settings(&running, &wanted, "spec.configSecret"));
+        }
+        if !findings.iter().any(Finding::is_error) {
+            plan.applied.secret_config = Some(config.clone());
+        }
+    }
+    plan.findings.extend(findings);
+    Some(Cow::Owned(model.configured(plan.applied.secret_config.as_ref()?, &mut Vec::new())))
+}
+
+impl Planner<'_> {
+    /// Only a datacenter whose claims are to go with it needs a finalizer.
+    fn guard_claims(&mut self, subject: &Subject<'_, Datacenter>) {
+        let present =
+            subject.resource.metadata.finalizers.iter().flatten().any(|name| name == DELETE_CLAIMS_FINALIZER);
+        if present != self.model.delete_claims {
+            let (on, name) = (subject.reference.clone(), DELETE_CLAIMS_FINALIZER.into());
+            self.plan.push(Action::Finalizer { on, name, present: !present });
+        }
+    }
+
+    fn provide_secrets(&mut self) {
+        match self
+            .observed
+            .certificates
+            .as_ref()
+            .map(|certificates| self.now.duration_until(certificates.renew_at))
+        {
+            Some(left) if left.is_positive() => self.plan.recheck_in(left.unsigned_abs()),
+            _ => self.plan.call(Call::IssueCertificates),
+        }
+        if self.generates_superuser() {
+            self.plan.call(Call::GenerateSuperuser);
+        }
+    }
+
+    fn generates_superuser(&self) -> bool {
+        self.model.superuser.generated && !self.observed.superuser_secret_exists
+    }
+
+    /// Asks for the cluster's lock, and says whether the ring may be changed in this pass.
+    fn lock(&mut self) -> bool {
+        self.needs_lock = true;
+        if let Lock::HeldBy(holder) = &self.observed.lock {
+            self.wait(format!("Datacenter {holder} is changing the ring."));
+        }
+        matches!(self.observed.lock, Lock::Ours(_))
+    }
+
+    fn settle_lock(&mut self) {
+        match (&self.observed.lock, self.needs_lock) {
+            (Lock::Free, true) => self.plan.push(Action::Create(objects::ring_lock(self.model))),
+            (Lock::Ours(lock), false) => self.plan.push(Action::Delete(lock.clone())),
+            _ => {}
+        }
+    }
+
+    /// The first reason given is the one that status shows.
+    fn wait(&mut self, reason: String) {
+        self.waiting.get_or_insert(reason);
+    }
+}

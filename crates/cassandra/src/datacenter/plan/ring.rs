@@ -1,0 +1,176 @@
+//! Puts empty pods into the ring: all at once if there is no ring yet, and otherwise one at a time.
+
+use std::net::IpAddr;
+
+use ballast_agent::cassandra::protocol::{Phase, State};
+use ballast_core_api::Finding;
+
+use super::{Planner, members::holder};
+use crate::{
+    config,
+    datacenter::{applied::Stage, observe::Node, perform::Call},
+    findings::not_supported,
+    names::DATACENTER_LABEL,
+    tokens::Partitioner,
+};
+
+const SEEDS_FOR_A_JOIN: usize = 3;
+
+impl Planner<'_> {
+    pub(super) fn grow_ring(&mut self) {
+        let applied = &self.plan.applied;
+        let joiner = self.pods.iter().find(|pod| applied.stage(pod) == Some(Stage::Joining)).cloned();
+        let newcomer = self.pods.iter().find(|pod| applied.stage(pod).is_none()).cloned();
+        if self.model.stopped {
+            return;
+        }
+        if applied.any(Stage::Founding) {
+            self.order_founders();
+        } else if let Some(pod) = joiner {
+            self.follow_joiner(&pod);
+        } else if let Some(pod) = newcomer {
+            let in_ring = |node: &Node| node.state().is_some_and(|state| state.phase != Phase::Empty);
+            if let Some(foreign) = self.observed.siblings.iter().find(|node| !node.has_agent()) {
+                let what =
+                    format!("joining a ring that cass-operator runs, as it does pod {}", foreign.pod.name());
+                self.plan.findings.push(not_supported(
+                    "spec.clusterName",
+                    &what,
+                    "Choose another clusterName.",
+                ));
+            } else if applied.members.is_empty() && !self.observed.siblings.iter().any(in_ring) {
+                self.found();
+            } else {
+                self.join(&pod);
+            }
+        }
+    }
+
+    /// Only when every volume of the cluster has been seen to be empty.
+    fn found(&mut self) {
+        if !self.pods.iter().all(|pod| self.awaits_order(pod))
+            || !self.other_volumes_are_empty()
+            || !self.lock()
+        {
+            return;
+        }
+        self.plan.applied.founders.clone_from(&self.pods);
+        for pod in &self.pods {
+            self.plan.applied.enrol(pod, Stage::Founding);
+        }
+        self.order_founders();
+    }
+
+    fn awaits_order(&self, pod: &str) -> bool {
+        self.observed.nodes.get(pod).is_some_and(|node| node.is(Phase::Empty) && !self.outdated(node))
+    }
+
+    fn other_volumes_are_empty(&mut self) -> bool {
+        let (model, observed) = (self.model, self.observed);
+        for claim in observed.claims.iter().filter(|claim| !model.owns(&claim.metadata)) {
+            let Some(pod) = holder(claim) else { continue };
+            let (name, datacenter) =
+                (&claim.metadata.name, claim.metadata.label(DATACENTER_LABEL).unwrap_or_default());
+            let cause = format!("Claim {name} of datacenter {datacenter} may hold this cluster's ring");
+            match observed.siblings.iter().find(|node| node.pod.name() == pod) {
+                Some(node) if node.is(Phase::Empty) => continue,
+                Some(_) => self.wait(format!("{cause}, and pod {pod} has yet to say.")),
+                None => self.plan.findings.push(Finding::error(
+                    "RingElsewhere",
+                    "spec.clusterName",
+                    format!("{cause}, and no pod runs on it."),
+                    "Run that datacenter so that this one can join it, delete its claims, or choose another clusterName.",
+                )),
+            }
+            return false;
+        }
+        true
+    }
+
+    /// Also tells founders of one another's new addresses, after a pod was replaced.
+    fn order_founders(&mut self) {
+        let (observed, founders) = (self.observed, self.plan.applied.founders.clone());
+        let answering = |pod: &String| {
+            let node =
+                observed.nodes.get(pod).filter(|node| !self.outdated(node) || node.is(Phase::Serving))?;
+            Some((node.address()?, node.state()?))
+        };
+        let nodes: Option<Vec<(IpAddr, &State)>> = founders.iter().map(answering).collect();
+        let settings = &self.model.node.settings;
+        let (true, Some(nodes), Some(partitioner)) = (self.lock(), nodes, Partitioner::of(settings)) else {
+            return;
+        };
+        let seeds: Vec<_> = nodes.iter().map(|(address, _)| *address).collect();
+        for (place, (pod, (_, state))) in founders.into_iter().zip(nodes).enumerate() {
+            let due = match &state.order {
+                Some(order) => !order.done && order.seeds != seeds,
+                None => state.phase == Phase::Empty && self.plan.applied.stage(&pod) != Some(Stage::Open),
+            };
+            if due {
+                self.plan.applied.enrol(&pod, Stage::Founding);
+                let tokens = config::num_tokens(settings);
+                self.plan.call(Call::Found { pod, seeds: seeds.clone(), place, partitioner, tokens });
+            }
+        }
+    }
+
+    fn join(&mut self, pod: &str) {
+        let mut members = self.plan.applied.members.keys();
+        if !members.all(|member| self.observed.serves(member)) || !self.awaits_order(pod) {
+            return;
+        }
+        let mut siblings = self.observed.siblings.iter();
+        if let Some(busy) =
+            siblings.find(|node| node.state().is_some() && !node.is(Phase::Empty) && !node.serves())
+        {
+            return self.wait(format!("Pod {} of another datacenter has to serve first.", busy.pod.name()));
+        }
+        if self.ring_is_whole() && self.lock() {
+            self.plan.applied.enrol(pod, Stage::Joining);
+            self.plan.call(Call::Join { pod: pod.into(), seeds: self.seeds() });
+        }
+    }
+
+    fn follow_joiner(&mut self, pod: &str) {
+        let order = self.observed.nodes.get(pod).and_then(|node| node.state()?.order.as_ref());
+        let mut serving =
+            self.observed.all_nodes().filter(|node| node.serves()).filter_map(Node::address).peekable();
+        let stranded = serving.peek().is_some()
+            && order.is_some_and(|order| !serving.any(|address| order.seeds.contains(&address)));
+        if self.lock() && stranded {
+            self.plan.call(Call::Join { pod: pod.into(), seeds: self.seeds() });
+        }
+    }
+
+    fn seeds(&self) -> Vec<IpAddr> {
+        let serving = self.observed.all_nodes().filter(|node| node.serves());
+        serving.filter_map(Node::address).take(SEEDS_FOR_A_JOIN).collect()
+    }
+
+    /// Whether every node in the ring sees all the others, and no member that is down, joining or leaving.
+    pub(super) fn ring_is_whole(&mut self) -> bool {
+        let in_ring =
+            self.observed.all_nodes().filter(|node| node.is(Phase::Closed) || node.is(Phase::Serving));
+        let unsettled = in_ring.clone().find_map(|node| {
+            let mut members = node.state()?.node.as_ref()?.members.values();
+            let member = members.find(|member| !member.up || !member.normal)?;
+            let state = if member.up { "joining or leaving" } else { "down" };
+            Some(format!("Pod {} sees the node at {} as {state}.", node.pod.name(), member.address))
+        });
+        let reason = unsettled.or_else(|| strangers(&in_ring));
+        reason.map(|reason| self.wait(reason)).is_none()
+    }
+}
+
+/// Two of the nodes of which one does not see the other as up, in a sentence.
+pub(super) fn strangers<'a>(nodes: &(impl Iterator<Item = &'a Node> + Clone)) -> Option<String> {
+    let view = |node: &'a Node| node.state().and_then(|state| state.node.as_ref());
+    nodes.clone().find_map(|node| {
+        let sees = |other: &&'a Node| {
+            let member = view(node).zip(view(other)).and_then(|(own, other)| own.members.get(&other.host_id));
+            member.is_some_and(|member| member.up && member.normal)
+        };
+        let unseen = nodes.clone().find(|other| !sees(other))?;
+        Some(format!("Pod {} has yet to see pod {} in the ring.", node.pod.name(), unseen.pod.name()))
+    })
+}

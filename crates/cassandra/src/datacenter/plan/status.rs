@@ -1,0 +1,146 @@
+//! cass-operator's status fields and conditions.
+
+use ballast_agent::cassandra::protocol::Phase;
+use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterStatus};
+use ballast_core_api::Condition;
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::{Plan, Planner};
+use crate::{
+    datacenter::{applied::Stage, observe::Observed},
+    names::{RACK_LABEL, set_of},
+};
+
+/// Scripts wait for these to be false, and nothing that Ballast does makes them true.
+const NEVER: [&str; 6] =
+    ["ScalingDown", "ReplacingNodes", "RollingRestart", "ResizingVolumes", "Decommission", "RequiresUpdate"];
+
+impl Planner<'_> {
+    pub(super) fn report(&mut self, resource: &CassandraDatacenter) {
+        let previous = resource.status.clone().unwrap_or_default();
+        let was = |kind: &str| previous.conditions.iter().any(|old| old.kind == kind && old.holds());
+        let (applied, observed, stopped) = (&self.plan.applied, self.observed, self.model.stopped);
+        let open: Vec<_> = self.pods.iter().filter(|pod| applied.stage(pod) == Some(Stage::Open)).collect();
+        let down = open.iter().filter(|pod| !observed.serves(pod)).count();
+        let all_serve = self.pods.iter().all(|pod| observed.serves(pod));
+        let initialized = was("Initialized") || all_serve;
+        let edits_wait = applied.racks.values().any(|rack| rack.next.is_some())
+            || observed.nodes.values().any(|node| self.outdated(node));
+        let running = initialized && !stopped && !all_serve;
+        let updating = initialized && !stopped && (edits_wait || (was("Updating") && down > 0));
+        let scaling = running && (open.len() < self.pods.len() || was("ScalingUp"));
+        let resuming = running && (was("Stopped") || was("Resuming"));
+        let trouble = self.pods.iter().find_map(|pod| observed.nodes.get(pod)?.pod.trouble());
+        // As upstream, a datacenter that serves stays ready while it grows or restarts its pods.
+        let by_design =
+            (updating || scaling) && !resuming && down <= 1 && down < open.len() && trouble.is_none();
+        let ready = !stopped && (all_serve || by_design);
+
+        let (reason, message) = match (stopped, all_serve && !updating) {
+            (true, _) if observed.nodes.is_empty() => ("Stopped", "The datacenter is stopped.".into()),
+            (true, _) => ("Stopping", format!("{} pods have yet to stop.", observed.nodes.len())),
+            (false, true) => ("Serving", format!("Every node serves, {} in all.", self.pods.len())),
+            (false, false) => match trouble {
+                Some(trouble) => ("PodStuck", trouble),
+                None if updating => ("Updating", self.hold_up()),
+                None if scaling => ("ScalingUp", self.hold_up()),
+                None => ("Starting", self.hold_up()),
+            },
+        };
+        // The loop refuses an edit on its own, so the refusal is seen here one pass later.
+        let refusal =
+            previous.findings.iter().find(|finding| finding.is_error() && finding.code != "StepFailed");
+        let settled = (reason == "Serving" || reason == "Stopped") && refusal.is_none();
+        let flag = |kind: &str, holds: bool| Condition::new(kind, holds, if holds { kind } else { "" }, "");
+        let mut conditions = vec![
+            Condition::new("Ready", ready, reason, &message),
+            refusal.map_or(flag("Valid", true), |error| {
+                Condition::new("Valid", false, &error.code, error.to_string())
+            }),
+            flag("Initialized", initialized),
+            flag("Stopped", reason == "Stopped" || (stopped && was("Stopped"))),
+            flag("Resuming", resuming),
+            flag("Updating", updating),
+            flag("ScalingUp", scaling),
+        ];
+        conditions.extend(NEVER.map(|kind| flag(kind, false)));
+        // Argo CD calls a datacenter healthy when its newest condition, the first among equals, is of this type.
+        conditions.insert(if settled { 0 } else { conditions.len() }, flag("Healthy", settled));
+        self.plan.conditions = conditions;
+        self.plan.status = self.fields(settled);
+    }
+
+    fn fields(&self, settled: bool) -> Value {
+        let applied = &self.plan.applied;
+        let node_statuses: Map<_, _> = (applied.members.iter())
+            .map(|(pod, member)| {
+                let rack = self.model.racks.iter().find(|rack| rack.stateful_set == set_of(pod));
+                let ip = self.observed.nodes.get(pod).and_then(|node| node.pod.ip());
+                (
+                    pod.clone(),
+                    json!({"hostID": member.host_id, "ip": ip, "rack": rack.map(|rack| &rack.name)}),
+                )
+            })
+            .collect();
+        let seconds = |time: Timestamp| format!("{time:.0}");
+        let roles_written = applied.roles.as_ref().map(|roles| seconds(roles.written));
+        json!({
+            "cassandraOperatorProgress": if settled { "Ready" } else { "Updating" },
+            "datacenterName": self.model.name,
+            "metadataVersion": 1,
+            "nodeStatuses": node_statuses,
+            "lastServerNodeStarted": applied.last_node_started.map(seconds),
+            "superUserUpserted": roles_written,
+            "usersUpserted": roles_written,
+        })
+    }
+
+    /// The most telling reason why not every pod serves.
+    fn hold_up(&self) -> String {
+        let reasons = self.pods.iter().filter(|pod| !self.observed.serves(pod)).map(|pod| {
+            let Some(node) = self.observed.nodes.get(pod) else {
+                return (2, format!("StatefulSet {} has yet to create pod {pod}.", set_of(pod)));
+            };
+            let joining = self.plan.applied.stage(pod) == Some(Stage::Joining);
+            match node.answer.as_ref().map(|state| (state.phase, &state.problem)) {
+                _ if node.pod.metadata.deleting() => (1, format!("Pod {pod} is stopping.")),
+                Ok((_, Some(problem))) => (0, format!("Pod {pod}: {problem}")),
+                Err(_) if node.pod.status.phase != "Running" => (2, format!("Pod {pod} is starting.")),
+                Err(why) => (1, format!("The agent of pod {pod} does not answer: {why}.")),
+                Ok((Phase::Starting, _)) if joining => (3, format!("Pod {pod} is joining the ring.")),
+                Ok((Phase::Starting, _)) => (3, format!("Cassandra is starting in pod {pod}.")),
+                Ok((Phase::Empty, _)) => (6, format!("Pod {pod} waits for its turn to join the ring.")),
+                Ok((Phase::Closed, _)) => {
+                    (5, format!("Pod {pod} is in the ring, and about to let clients in."))
+                }
+                Ok(_) => (5, format!("Pod {pod} is not ready.")),
+            }
+        });
+        let best =
+            reasons.chain(self.waiting.clone().map(|reason| (4, reason))).min_by_key(|(rank, _)| *rank);
+        best.map_or_else(|| "Pods restart one at a time.".into(), |(_, reason)| reason)
+    }
+}
+
+/// For what cass-operator made. Only what the pods show is brought up to date; the rest stays as it wrote it.
+pub(super) fn report_upstream(plan: &mut Plan, resource: &CassandraDatacenter, observed: &Observed) {
+    let mut status: CassandraDatacenterStatus = resource.status.clone().unwrap_or_default();
+    for (pod, node) in &observed.nodes {
+        let entry = status.node_statuses.entry(pod.clone()).or_default();
+        entry.ip = node.pod.ip().map(|ip| ip.to_string()).or(entry.ip.take());
+        entry.rack = entry.rack.take().or(node.pod.metadata.label(RACK_LABEL).map(String::from));
+    }
+    plan.conditions = std::mem::take(&mut status.conditions);
+    plan.status = json!(status);
+
+    let wanted: u64 = observed.sets.iter().filter_map(|set| set.spec["replicas"].as_u64()).sum();
+    let ready = observed.nodes.values().filter(|node| node.pod.ready()).count() as u64;
+    let trouble = observed.nodes.values().find_map(|node| node.pod.trouble());
+    let message = trouble.unwrap_or_else(|| {
+        format!(
+            "{ready} of {wanted} pods are ready. cass-operator created them, and Ballast only observes them."
+        )
+    });
+    plan.set(Condition::new("Ready", wanted > 0 && ready >= wanted, "Observed", message));
+}
