@@ -16,7 +16,7 @@ pub struct Server<'a> {
 /// Translates a CassandraDatacenter's `config`, which is null when absent. `field` is its path.
 pub fn translate(config: &Value, _server: Server, _field: &str) -> (Settings, Vec<Finding>) {
     let yaml = config["cassandra-yaml"].as_object().cloned().unwrap_or_default();
-    (Settings { yaml }, Vec::new())
+    (Settings { yaml, ..Settings::default() }, Vec::new())
 }
 
 /// Lowers a K8ssandraCluster's `config`, already merged for one datacenter, to that datacenter's `config`.
