@@ -1,0 +1,132 @@
+//! The pinned tools: conda-forge packages, Go programs and Maven artifacts.
+
+use std::{
+    env,
+    fmt::Write,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Mutex,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{cache, cmd, files, host, process::Run};
+
+/// Lines of `tool package sha256`.
+const PINS: &str = include_str!("../config/conda-packages.txt");
+const CONTAINERD: &str = "2.1.9";
+
+/// The folder that holds the packages pinned for `tool`.
+pub fn conda(tool: &str) -> Result<PathBuf> {
+    host::require_platform()?;
+    let lines = PINS.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let packages: Vec<_> = lines.filter(|words| words.first() == Some(&tool)).collect();
+    ensure!(
+        !packages.is_empty(),
+        "no package is pinned for {tool} in xtask/sandbox/config/conda-packages.txt"
+    );
+    cache::entry(&format!("tools/{tool}"), &packages, |folder| {
+        let fetch = conda_fetch()?;
+        eprintln!("Fetching {tool}");
+        for package in &packages {
+            let unpacked = tempfile::tempdir_in(folder)?;
+            cmd!(fetch).args(&package[1..]).arg(unpacked.path()).run()?;
+            cmd!("cp", "--archive", "--link", "--force", unpacked.path().join("."), folder).run()?;
+        }
+        files::set_mode(folder, 0o755)
+    })
+}
+
+/// A program of the tool with the same name.
+pub fn program(tool: &str) -> Result<PathBuf> {
+    Ok(conda(tool)?.join("bin").join(tool))
+}
+
+pub fn cargo() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(files::checkout());
+    command
+}
+
+fn conda_fetch() -> Result<PathBuf> {
+    let recipe = (include_str!("../../conda/Cargo.lock"), include_str!("../../conda/src/main.rs"));
+    let folder = cache::entry("tools/conda-fetch", recipe, |folder| {
+        eprintln!("Building the package fetcher (once)");
+        let build = cache::root()?.join("conda-fetch");
+        let arguments = ["build", "--locked", "--manifest-path", "xtask/conda/Cargo.toml", "--target-dir"];
+        cargo().args(arguments).arg(&build).run()?;
+        files::copy(&build.join("debug/conda-fetch"), &folder.join("conda-fetch"))?;
+        files::remove_folder(&build)
+    })?;
+    Ok(folder.join("conda-fetch"))
+}
+
+/// A folder with `etcd`, `etcdctl` and `etcdutl`. Packaged builds are too old for the API server.
+pub fn etcd(version: &str) -> Result<PathBuf> {
+    let programs = [("etcd", "server"), ("etcdctl", "etcdctl"), ("etcdutl", "etcdutl")];
+    go("etcd", version, &programs.map(|(program, module)| (program, format!("go.etcd.io/etcd/{module}/v3"))))
+}
+
+/// Built here because a distribution's package would start a service, and conflicts with Docker's.
+pub fn containerd() -> Result<PathBuf> {
+    let programs = ["containerd", "containerd-shim-runc-v2", "ctr"];
+    let package = |program| (program, format!("github.com/containerd/containerd/v2/cmd/{program}"));
+    go("containerd", CONTAINERD, &programs.map(package))
+}
+
+fn go(name: &str, version: &str, programs: &[(&str, String)]) -> Result<PathBuf> {
+    cache::entry(&format!("tools/{name}-{version}"), programs, |folder| {
+        let (root, module) = (conda("go")?.join("go"), tempfile::tempdir_in(folder)?);
+        eprintln!("Building {name} {version} (once)");
+        let go = || {
+            let mut go = Command::new(root.join("bin/go"));
+            go.current_dir(&module).env("GOROOT", &root).envs([("CGO_ENABLED", "0"), ("GOWORK", "off")]);
+            go
+        };
+        go().args(["mod", "init", "tools"]).run()?;
+        go().arg("get").args(programs.iter().map(|(_, package)| format!("{package}@v{version}"))).run()?;
+        for (program, package) in programs {
+            let flags = ["-buildvcs=false", "-ldflags=-s", "-tags=no_btrfs,no_devmapper,no_zfs,no_tracing"];
+            go().arg("build").args(flags).arg("-o").arg(folder.join(program)).arg(package).run()?;
+        }
+        Ok(())
+    })
+}
+
+/// The home of a JDK.
+pub fn java(major: u8) -> Result<PathBuf> {
+    let folder = conda(&format!("java-{major}"))?;
+    Ok(if major == 8 { folder } else { folder.join("lib/jvm") })
+}
+
+/// Copies the jars of `artifacts` (`group:name:version`) and of their dependencies into `folder`.
+pub fn maven(artifacts: &[String], folder: &Path) -> Result<()> {
+    /// Maven's local repository is not safe for several writers.
+    static TURN: Mutex<()> = Mutex::new(());
+    let mut dependencies = String::new();
+    for artifact in artifacts {
+        let [group, name, version] =
+            artifact.split(':').collect::<Vec<_>>().try_into().ok().context("not an artifact")?;
+        write!(
+            dependencies,
+            "<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>"
+        )?;
+    }
+    let project = tempfile::tempdir()?;
+    let pom = format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>sandbox</groupId><artifactId>jars</artifactId>\
+         <version>1</version><dependencies>{dependencies}</dependencies></project>"
+    );
+    files::write(&project.path().join("pom.xml"), pom)?;
+    let mut maven = Command::new(conda("maven")?.join("bin/mvn"));
+    maven.current_dir(&project).env("JAVA_HOME", java(17)?).env_remove("MAVEN_HOME").env_remove("M2_HOME");
+    // The pinned JDK knows only public authorities; a proxy or a mirror may need the machine's own.
+    let authorities = "/etc/ssl/certs/java/cacerts";
+    if Path::new(authorities).exists() {
+        maven.arg(format!("-Djavax.net.ssl.trustStore={authorities}"));
+    }
+    maven.args(["--quiet", "--batch-mode", "--strict-checksums", "-DincludeScope=runtime"]);
+    maven.arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies");
+    let _turn = TURN.lock();
+    maven.arg(format!("-DoutputDirectory={}", folder.display())).run()
+}
