@@ -1,0 +1,73 @@
+//! What the tests, the demo and the benchmark do inside the sandbox. Start at [`test`] and [`Namespace`].
+
+mod audit;
+pub mod cassandra;
+pub mod etcd;
+pub mod kind;
+pub mod manifests;
+pub mod minio;
+mod namespace;
+pub mod operator;
+mod program;
+mod report;
+mod wait;
+
+use std::panic::{AssertUnwindSafe, resume_unwind};
+
+use anyhow::Result;
+pub use ballast_sandbox::{BOUNDED_CLASS, NodeAction, Sandbox, images};
+use futures::FutureExt;
+use tokio::sync::RwLock;
+
+pub use crate::{
+    audit::{Mark, Write},
+    namespace::{Namespace, condition, is_ready},
+    program::{kubectl, run},
+    wait::{PATIENCE, eventually, within},
+};
+
+static MACHINE: RwLock<()> = RwLock::const_new(());
+
+/// Runs `body` in a new namespace, which is deleted afterwards. A failure prints statuses, events and logs.
+pub async fn test(name: &str, body: impl AsyncFnOnce(&Namespace) -> Result<()>) -> Result<()> {
+    let _shared = MACHINE.read().await;
+    in_namespace(name, body).await
+}
+
+/// A [`test`] with no other beside it: for one that kills the operator or a node, or needs every core.
+pub async fn test_alone(name: &str, body: impl AsyncFnOnce(&Namespace) -> Result<()>) -> Result<()> {
+    let _exclusive = MACHINE.write().await;
+    in_namespace(name, body).await
+}
+
+async fn in_namespace(name: &str, body: impl AsyncFnOnce(&Namespace) -> Result<()>) -> Result<()> {
+    let namespace = Namespace::create(&format!("{name}-{:04x}", rand::random::<u16>())).await?;
+    let started = std::time::Instant::now();
+    let outcome = AssertUnwindSafe(body(&namespace)).catch_unwind().await;
+    say(&format!("{name} took {:.0} s", started.elapsed().as_secs_f32()));
+    if !matches!(outcome, Ok(Ok(()))) {
+        eprintln!("{}", namespace.report().await);
+    }
+    let deleted = namespace.delete_itself().await;
+    outcome.unwrap_or_else(|panic| resume_unwind(panic)).and(deleted)
+}
+
+/// Prints past the test runner's capture.
+fn say(line: &str) {
+    drop(std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()));
+}
+
+/// An administrator's client.
+pub async fn client() -> Result<kube::Client> {
+    // Outside the sandbox this would be a client of whatever cluster the developer last used.
+    Sandbox::current()?;
+    // It fails only if a provider is already set.
+    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
+    Ok(kube::Client::try_default().await?)
+}
+
+/// Loads one of [`images`] into the nodes, unless they have it.
+pub async fn load_image(reference: &str) -> Result<()> {
+    let reference = reference.to_owned();
+    tokio::task::spawn_blocking(move || Sandbox::current()?.load_image(&reference)).await?
+}
