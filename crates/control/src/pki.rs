@@ -71,6 +71,18 @@ pub fn new_authority(common_name: &str, lifetime: Duration) -> Result<Pair> {
 }
 
 pub fn issue(authority: &Pair, identity: &Identity, usage: Usage, lifetime: Duration) -> Result<Pair> {
+    let key = new_key()?;
+    Ok(Pair { certificate: certify(authority, identity, &key, usage, lifetime)?, key })
+}
+
+/// A certificate for a key that is to stay.
+pub fn certify(
+    authority: &Pair,
+    identity: &Identity,
+    key: &str,
+    usage: Usage,
+    lifetime: Duration,
+) -> Result<String> {
     use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
     let issuer = Issuer::from_ca_cert_pem(&authority.certificate, KeyPair::from_pem(&authority.key)?)?;
     let mut params = identity.params()?;
@@ -82,8 +94,7 @@ pub fn issue(authority: &Pair, identity: &Identity, usage: Usage, lifetime: Dura
         Usage::Both => vec![ServerAuth, ClientAuth],
     };
     set_lifetime(&mut params, lifetime);
-    let key = KeyPair::generate()?;
-    Ok(Pair { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+    Ok(params.signed_by(&KeyPair::from_pem(key)?, &issuer)?.pem())
 }
 
 pub fn details(certificate: &str) -> Result<Details> {

@@ -29,6 +29,11 @@ impl Secret {
         String::from_utf8(self.bytes(key)?).ok()
     }
 
+    /// Every value that is UTF-8, by its key.
+    pub fn texts(&self) -> BTreeMap<String, String> {
+        self.data.keys().filter_map(|key| Some((key.clone(), self.text(key)?))).collect()
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.data.contains_key(key)
     }
