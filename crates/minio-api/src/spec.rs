@@ -43,7 +43,7 @@ pub struct TenantSpec {
     /// `Parallel`, the default, or `OrderedReady`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_management_policy: Option<String>,
-    /// More environment for the server. It wins over `configuration`.
+    /// More environment for the server. `configuration` wins over it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<Core<EnvVar>>,
     /// Where drives are mounted. The default is `/export`.
