@@ -3,6 +3,7 @@
 pub mod cassandra;
 pub mod etcd;
 mod install;
+mod minio;
 pub mod names;
 
 /// The subcommands of `ballast agent`.
@@ -17,6 +18,8 @@ pub enum Command {
     WaitForNames(names::Wait),
     /// Start etcd, on an empty volume only when ordered to.
     Etcd(etcd::Launch),
+    /// Check the drives of a MinIO server, and wait for its peers' names.
+    MinioPrepare(minio::Prepare),
 }
 
 /// Runs one subcommand. The agent chooses its own runtime, since it must stay small beside a database.
@@ -26,5 +29,6 @@ pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
         Command::Cassandra(command) => command.run(),
         Command::WaitForNames(wait) => wait.run(),
         Command::Etcd(launch) => launch.run(),
+        Command::MinioPrepare(prepare) => prepare.run(),
     }
 }
