@@ -1,1 +1,107 @@
 //! Runs MinIO tenants.
+
+mod applied;
+mod call;
+mod client;
+mod model;
+mod objects;
+mod observe;
+mod plan;
+mod signing;
+
+use anyhow::Result;
+use ballast_control::{
+    Controller, Driver, Kind, Object, Reader, Resolved, Rule, Settings, System, Watch, Writer, kind,
+};
+use ballast_core_api::Finding;
+use ballast_minio_api::Tenant;
+use futures::{FutureExt, future::BoxFuture};
+use serde_json::Value;
+
+use applied::Applied;
+use call::Call;
+use model::{Model, TENANT_LABEL};
+use observe::Observed;
+
+const TENANT: Kind = Kind::new("minio.min.io/v2", "Tenant", "tenants");
+
+type Subject<'a> = ballast_control::Subject<'a, Tenants>;
+type Plan = ballast_control::Plan<Applied, Call>;
+
+pub fn system() -> System {
+    System {
+        name: "minio",
+        crds: ballast_minio_api::crds,
+        images: vec![model::DEFAULT_IMAGE.into()],
+        controllers: vec![Controller::of::<Tenants>()],
+    }
+}
+
+struct Tenants;
+
+impl Driver for Tenants {
+    const KIND: Kind = TENANT;
+
+    type Resource = Tenant;
+    type Model = Model;
+    type Applied = Applied;
+    type Observed = Observed;
+    type Call = Call;
+
+    fn watches() -> Vec<Watch> {
+        let labelled = [kind::STATEFUL_SET, kind::POD, kind::CLAIM, signing::REQUEST]
+            .map(|kind| Watch::labelled(kind, TENANT_LABEL));
+        [kind::SERVICE, kind::SERVICE_ACCOUNT, kind::CONFIG_MAP]
+            .map(Watch::all)
+            .into_iter()
+            .chain(labelled)
+            .collect()
+    }
+
+    fn rules() -> Vec<Rule> {
+        signing::rules()
+    }
+
+    fn resolve(tenant: &Tenant, settings: &Settings) -> Resolved<Model> {
+        model::resolve(tenant, settings)
+    }
+
+    fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
+        model::edit::review(before, after, applied)
+    }
+
+    fn objects(model: &Model, applied: &Applied) -> Vec<Object> {
+        objects::all(model, applied)
+    }
+
+    fn generated_secrets(model: &Model) -> Vec<String> {
+        let certificates = model.certificates(true).into_iter().map(|certificate| certificate.secret);
+        let authority = model.tls.issuer.map(|_| model.authority_secret());
+        [objects::unread_snapshot(model)].into_iter().chain(authority).chain(certificates).collect()
+    }
+
+    async fn data_remains(model: &Model, _: &Applied, reader: &Reader) -> Result<bool> {
+        observe::has_claims(reader, &model.namespace, &model.name).await
+    }
+
+    async fn observe(subject: &Subject<'_>, reader: &Reader) -> Result<Observed> {
+        observe::observe(subject, reader).await
+    }
+
+    fn plan(subject: &Subject<'_>, observed: &Observed) -> Plan {
+        plan::plan(subject, observed)
+    }
+
+    async fn perform(call: &Call, subject: &Subject<'_>, observed: &Observed, writer: &Writer) -> Result<()> {
+        call::perform(call, subject, observed, writer).await
+    }
+
+    fn long_poll(_: &Subject<'_>, observed: &Observed) -> Option<BoxFuture<'static, ()>> {
+        let client = observed.servers.client.clone().filter(|_| !observed.servers.has_quorum())?;
+        Some(observe::until_quorum(client).boxed())
+    }
+
+    fn report_error(status: &mut Value, finding: &Finding) {
+        plan::report_error(status, finding);
+    }
+}

@@ -1,0 +1,179 @@
+//! Buckets, domains, and the fields that this version does not carry out.
+
+use std::net::Ipv4Addr;
+
+use ballast_core_api::Finding;
+use ballast_minio_api::{PrometheusOperator, TenantSpec};
+use reqwest::Url;
+
+use super::{Model, given};
+
+#[derive(Clone, Debug)]
+pub struct Bucket {
+    pub field: String,
+    pub name: String,
+    pub region: Option<String>,
+    pub object_lock: bool,
+}
+
+/// How the tenant is reached from outside.
+#[derive(Clone, Debug, Default)]
+pub struct Domains {
+    pub hosts: Vec<String>,
+    pub server_url: Option<String>,
+    pub console_url: Option<String>,
+}
+
+/// A bad name is only a warning, so that one bucket never holds up the others.
+pub(super) fn buckets(spec: &TenantSpec, findings: &mut Vec<Finding>) -> Vec<Bucket> {
+    let mut buckets: Vec<Bucket> = Vec::new();
+    for (index, bucket) in spec.buckets.iter().enumerate() {
+        let (field, name) = (format!("spec.buckets[{index}]"), bucket.name.clone());
+        if !is_bucket_name(&name) {
+            let cause = format!("{name:?} is not a bucket name, so this bucket is not made.");
+            let fix = "Use 3 to 63 lower-case letters, digits, dots and dashes, with a letter or digit at each end.";
+            findings.push(Finding::warning("InvalidBucket", field, cause, fix));
+        } else if buckets.iter().any(|earlier| earlier.name == name) {
+            let cause = format!("Bucket {name} is listed twice, and only its first entry counts.");
+            findings.push(Finding::warning("NoEffect", field, cause, "Remove this one."));
+        } else {
+            let region = given(bucket.region.as_ref()).map(String::from);
+            buckets.push(Bucket { field, name, region, object_lock: bucket.object_lock == Some(true) });
+        }
+    }
+    buckets
+}
+
+fn is_bucket_name(name: &str) -> bool {
+    (3..=63).contains(&name.len())
+        && name.split('.').all(super::is_dns_label)
+        && name.parse::<Ipv4Addr>().is_err()
+}
+
+impl Domains {
+    pub(super) fn resolve(spec: &TenantSpec, scheme: &str, findings: &mut Vec<Finding>) -> Self {
+        let Some(domains) = spec.features.as_ref().and_then(|features| features.domains.as_ref()) else {
+            return Self::default();
+        };
+        let mut parse = |field: &str, text: &str, may_have_path: bool| {
+            let full = if text.contains("://") { text.into() } else { format!("{scheme}://{text}") };
+            let url = Url::parse(&full).ok().filter(|url| {
+                let plain = url.username().is_empty() && url.query().is_none() && url.fragment().is_none();
+                plain && ["http", "https"].contains(&url.scheme()) && (may_have_path || url.path() == "/")
+            });
+            if url.is_none() {
+                let (cause, fix) =
+                    (format!("{text:?} is no address."), "Write it like https://s3.example.com.");
+                findings.push(Finding::error(
+                    "InvalidDomain",
+                    format!("spec.features.domains.{field}"),
+                    cause,
+                    fix,
+                ));
+            }
+            Some((full, url?.host_str()?.to_owned()))
+        };
+        let console = given(domains.console.as_ref()).and_then(|text| parse("console", text, true));
+        let servers = domains.minio.iter().enumerate().filter(|(_, text)| !text.is_empty());
+        let servers: Vec<_> =
+            servers.filter_map(|(index, text)| parse(&format!("minio[{index}]"), text, false)).collect();
+
+        let mut hosts: Vec<String> = Vec::new();
+        for (_, host) in &servers {
+            let nested = |other: &&String| {
+                other.ends_with(&format!(".{host}")) || host.ends_with(&format!(".{other}"))
+            };
+            if let Some(other) = hosts.iter().find(nested) {
+                let cause =
+                    format!("One of {other} and {host} lies inside the other, where it reads as a bucket.");
+                findings.push(Finding::error(
+                    "InvalidDomain",
+                    "spec.features.domains.minio",
+                    cause,
+                    "Remove one.",
+                ));
+            } else if !hosts.contains(host) {
+                hosts.push(host.clone());
+            }
+        }
+        let server_url = servers.into_iter().next().map(|(url, _)| url);
+        Self { hosts, server_url, console_url: console.map(|(url, _)| url) }
+    }
+}
+
+pub(super) fn check(model: &Model, findings: &mut Vec<Finding>) {
+    let spec = &model.spec;
+    if spec.kes.is_some() {
+        let cause = "This version does not run KES, and without it objects would be stored unencrypted.";
+        let fix =
+            "Run KES yourself and name it in spec.env (MINIO_KMS_KES_ENDPOINT), then remove this field.";
+        findings.push(Finding::error("KesNotSupported", "spec.kes", cause, fix));
+    }
+    if model.sftp && !model.tls.enabled() {
+        let cause = "SFTP takes its host key from the TLS certificate, and there is none.";
+        let fix = "Set requestAutoCert to true, or name an externalCertSecret.";
+        findings.push(Finding::error("SftpNeedsTls", "spec.features.enableSFTP", cause, fix));
+    }
+    for (field, value, allowed) in [
+        ("imagePullPolicy", &spec.image_pull_policy, &["IfNotPresent", "Always", "Never"][..]),
+        ("podManagementPolicy", &spec.pod_management_policy, &["Parallel", "OrderedReady"]),
+    ] {
+        if let Some(value) = given(value.as_ref()).filter(|value| !allowed.contains(value)) {
+            let (cause, fix) = (format!("{value:?} is unknown."), format!("Use {}.", allowed.join(" or ")));
+            findings.push(Finding::error("InvalidValue", format!("spec.{field}"), cause, fix));
+        }
+    }
+    let inert = inert_fields(model).into_iter().filter(|(is_set, ..)| *is_set);
+    findings.extend(
+        inert.map(|(_, field, cause)| {
+            Finding::warning("NoEffect", format!("spec.{field}"), cause, "Remove it.")
+        }),
+    );
+    for pool in model.pools.iter().filter(|pool| pool.spec.reclaim_storage == Some(true)) {
+        let (cause, fix) = ("Claims always outlive their tenant.", "Remove it, and delete claims yourself.");
+        findings.push(Finding::warning("NoEffect", format!("{}.reclaimStorage", pool.field), cause, fix));
+    }
+}
+
+/// Whether each is set, its path, and why it has no effect.
+fn inert_fields(model: &Model) -> [(bool, &'static str, &'static str); 10] {
+    const BUCKET_DNS: &str =
+        "This version gives buckets no DNS names; clients must use path-style addresses.";
+    const PROMETHEUS: &str = "This version does not set up scraping by Prometheus.";
+    const OBSOLETE: &str = "It belongs to an old release of MinIO's operator, and has no effect.";
+    const ORDERED: &str = "Servers need each other in order to start, so they always start in parallel.";
+    let spec = &model.spec;
+    let scraped =
+        spec.prometheus_operator.as_ref().is_some_and(|wish| *wish != PrometheusOperator::Switch(false));
+    let services = spec.service_metadata.clone().unwrap_or_default();
+    let for_kes = !services.kes_service_labels.is_empty() || !services.kes_service_annotations.is_empty();
+    let ordered = spec.pod_management_policy.as_deref() == Some("OrderedReady");
+    [
+        (
+            spec.features.as_ref().and_then(|features| features.bucket_dns) == Some(true),
+            "features.bucketDNS",
+            BUCKET_DNS,
+        ),
+        (spec.s3.as_ref().and_then(|features| features.bucket_dns) == Some(true), "s3.bucketDNS", BUCKET_DNS),
+        (scraped, "prometheusOperator", PROMETHEUS),
+        (
+            !spec.prometheus_operator_scrape_metrics_paths.is_empty(),
+            "prometheusOperatorScrapeMetricsPaths",
+            PROMETHEUS,
+        ),
+        (spec.log.is_some(), "log", OBSOLETE),
+        (spec.prometheus.is_some(), "prometheus", OBSOLETE),
+        (spec.console.is_some(), "console", OBSOLETE),
+        (
+            for_kes,
+            "serviceMetadata",
+            "There is no Service for KES, so its labels and annotations have no effect.",
+        ),
+        (ordered && model.pools.iter().any(|pool| pool.shape.servers > 1), "podManagementPolicy", ORDERED),
+        (
+            spec.cert_expiry_alert_threshold.is_some() && model.tls.external.is_empty(),
+            "certExpiryAlertThreshold",
+            "It is about certificates of your own, and there are none.",
+        ),
+    ]
+}

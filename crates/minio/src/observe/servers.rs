@@ -1,0 +1,237 @@
+//! What the servers themselves say.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Context;
+use ballast_control::{digest, live::Pod};
+use ballast_core_api::Finding;
+use futures::future::join_all;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::Observed;
+use crate::Subject;
+use crate::client::{Address, Client, Credentials, Error, Info};
+use crate::model::environment::{Environment, Snapshot};
+use crate::model::{Model, Role};
+use crate::objects::pod::{snapshot_of, speaks_tls};
+use crate::objects::{AUTHORITY, CERTIFICATE};
+
+/// One server answers for all. A few are asked, in case it is the one that is cut off.
+const ASKED: usize = 3;
+/// Without quorum the answer may never come, and it only adds detail.
+const INFO_WITHOUT_QUORUM: Duration = Duration::from_secs(1);
+const FIRST_POLL: Duration = Duration::from_millis(100);
+const LAST_POLL: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Servers {
+    /// `None` if no server answered.
+    pub quorum: Option<bool>,
+    /// Why no server answered, or why the one that did would say no more.
+    pub problem: Option<String>,
+    pub info: Option<Info>,
+    pub buckets: Option<BTreeSet<String>>,
+    /// By the name of the user's Secret. A user whose state is unknown is not here.
+    pub accounts: BTreeMap<String, Account>,
+    /// Only during a rollout: the pods that see a quorum, and whether it would survive without each.
+    pub may_stop: BTreeMap<String, bool>,
+    /// To the server that answered, or else to one that should.
+    pub client: Option<Client>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Account {
+    /// It was seen to work with the Secret that has this fingerprint.
+    Settled(String),
+    Wanting {
+        key: bool,
+        policy: bool,
+    },
+}
+
+pub struct User {
+    pub credentials: Credentials,
+    /// A directory keeps the password, and MinIO only the policy.
+    pub in_ldap: bool,
+}
+
+impl Servers {
+    pub fn has_quorum(&self) -> bool {
+        self.quorum == Some(true)
+    }
+
+    /// Whether all of a pod's drives are online and none is healing.
+    pub fn has_drives_of(&self, pod: &str, model: &Model) -> bool {
+        let host = format!("{pod}.");
+        let servers = self.info.iter().flat_map(|info| &info.servers);
+        let own = servers.filter(|server| !model.is_distributed() || server.endpoint.starts_with(&host));
+        let mut drives = own.flat_map(|server| &server.drives).peekable();
+        drives.peek().is_some() && drives.all(|drive| drive.is_online() && !drive.healing)
+    }
+}
+
+impl Observed {
+    pub fn user(&self, model: &Model, field: &str, name: &str) -> Result<User, Finding> {
+        let skipped = |code, cause: String, fix| {
+            Finding::warning(code, field, cause + ", so this user is not made.", fix)
+        };
+        let Some(secret) = self.secrets.get(name) else {
+            let fix = "Create it, with the keys CONSOLE_ACCESS_KEY and CONSOLE_SECRET_KEY.";
+            return Err(skipped("MissingReference", format!("Secret {name} does not exist"), fix));
+        };
+        let read = |key| {
+            let value =
+                secret.text(key).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+            value.ok_or_else(|| skipped("MissingKey", format!("Secret {name} has no key {key}"), "Add it."))
+        };
+        let uses_ldap = |snapshot: &Snapshot| {
+            Environment { model, snapshot: &snapshot.variables }
+                .get("MINIO_IDENTITY_LDAP_SERVER_ADDR")
+                .is_some()
+        };
+        let in_ldap = self.snapshots.values().any(uses_ldap);
+        let access_key = read("CONSOLE_ACCESS_KEY")?;
+        let secret_key = if in_ldap { String::new() } else { read("CONSOLE_SECRET_KEY")? };
+        Ok(User { credentials: Credentials { access_key, secret_key }, in_ldap })
+    }
+
+    fn client(&self, model: &Model, pod: &Pod) -> anyhow::Result<Client> {
+        // Upstream's pods have no snapshot.
+        let snapshot = snapshot_of(&pod.spec).and_then(|name| self.snapshots.get(name));
+        let root = snapshot
+            .or(self.wanted.as_ref().and_then(|wanted| wanted.as_ref().ok()))
+            .and_then(Snapshot::root);
+        let trusted = speaks_tls(&pod.spec).then(|| self.trusted(model));
+        let address =
+            Address { host: model.pod_host(pod.name()), ip: pod.ip().context("it has no address")?, trusted };
+        Client::new(&address, root.unwrap_or_default())
+            .context("the tenant's Secrets hold no certificate to know it by")
+    }
+
+    fn trusted(&self, model: &Model) -> String {
+        let own = [(model.certificate_secret(), CERTIFICATE), (model.authority_secret(), AUTHORITY)];
+        let external = model.tls.with_role(Role::Server).chain(model.tls.with_role(Role::Authority));
+        let external = external
+            .flat_map(|secret| [secret.certificate_key, AUTHORITY].map(|key| (secret.name.clone(), key)));
+        own.into_iter()
+            .chain(external)
+            .filter_map(|(secret, key)| self.text(&secret, key))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+pub(super) async fn ask(subject: &Subject<'_>, observed: &Observed) -> Servers {
+    let mut servers = find_quorum(subject.model, observed).await;
+    let Some(client) = servers.client.clone().filter(|_| servers.quorum.is_some()) else { return servers };
+    if !servers.has_quorum() {
+        if subject.applied.holds_data() {
+            servers.info = timeout(INFO_WITHOUT_QUORUM, client.info()).await.ok().and_then(Result::ok);
+        }
+        return servers;
+    }
+    match client.info().await {
+        Ok(info) if observed.is_inherited() => servers.info = Some(info),
+        Ok(info) => {
+            if !subject.model.buckets.is_empty() {
+                let buckets = client.buckets(&info.region).await;
+                servers.problem =
+                    buckets.as_ref().err().map(|error| format!("The buckets cannot be listed: {error}."));
+                servers.buckets = buckets.ok();
+            }
+            servers.accounts = accounts(subject, observed, &client, &info).await;
+            servers.may_stop = may_stop(subject.model, observed).await;
+            servers.info = Some(info);
+        }
+        Err(error) => {
+            servers.problem = Some(format!("The admin API does not answer the root user: {error}."));
+        }
+    }
+    servers
+}
+
+/// No watch shows when the servers have found each other, and they offer no long poll.
+pub async fn until_quorum(client: Client) {
+    let mut pause = FIRST_POLL;
+    while !client.has_write_quorum().await.unwrap_or(false) {
+        sleep(pause).await;
+        pause = LAST_POLL.min(pause + pause / 64);
+    }
+}
+
+async fn find_quorum(model: &Model, observed: &Observed) -> Servers {
+    let mut pods: Vec<_> =
+        observed.pods.iter().filter(|pod| pod.ip().is_some() && !pod.metadata.deleting()).collect();
+    pods.sort_by_key(|pod| !pod.ready());
+    let mut servers = Servers::default();
+    for pod in pods.into_iter().take(ASKED) {
+        let client = observed.client(model, pod);
+        let answer = match &client {
+            Ok(client) => client.has_write_quorum().await.map_err(|error| error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        match answer {
+            Ok(true) => return Servers { quorum: Some(true), client: client.ok(), ..Servers::default() },
+            Ok(false) => servers = Servers { quorum: Some(false), client: client.ok(), ..Servers::default() },
+            Err(error) if servers.quorum.is_none() && servers.problem.is_none() => {
+                servers.problem = Some(format!("The operator cannot reach pod {}: {error}.", pod.name()));
+                servers.client = client.ok();
+            }
+            Err(_) => {}
+        }
+    }
+    servers
+}
+
+async fn accounts(
+    subject: &Subject<'_>,
+    observed: &Observed,
+    client: &Client,
+    info: &Info,
+) -> BTreeMap<String, Account> {
+    let mut accounts = BTreeMap::new();
+    for (field, secret) in &subject.model.users {
+        let Ok(user) = observed.user(subject.model, field, secret) else { continue };
+        let fingerprint =
+            digest(&json!([info.deployment_id, user.credentials.access_key, user.credentials.secret_key]));
+        let wanting = if subject.applied.users.contains(&fingerprint) {
+            Ok((false, false))
+        } else {
+            wanting(client, &user, &info.region).await
+        };
+        let account = match wanting {
+            Ok((false, false)) => Account::Settled(fingerprint),
+            Ok((key, policy)) => Account::Wanting { key, policy },
+            Err(error) if error.is_passing() => continue,
+            // The attempt will say what is wrong.
+            Err(_) => Account::Wanting { key: !user.in_ldap, policy: user.in_ldap },
+        };
+        accounts.insert(secret.clone(), account);
+    }
+    accounts
+}
+
+/// Whether the user's key, and whether a policy, has yet to be set.
+async fn wanting(client: &Client, user: &User, region: &str) -> Result<(bool, bool), Error> {
+    let Some(known) = client.user(&user.credentials.access_key).await? else {
+        return Ok((!user.in_ldap, true));
+    };
+    // Setting the key would enable a user whom an administrator has disabled.
+    let leave_key =
+        user.in_ldap || known.status == "disabled" || client.accepts(&user.credentials, region).await?;
+    Ok((!leave_key, known.policy_name.is_empty()))
+}
+
+async fn may_stop(model: &Model, observed: &Observed) -> BTreeMap<String, bool> {
+    if !observed.pods.iter().any(|pod| observed.is_outdated(pod)) {
+        return BTreeMap::new();
+    }
+    let answers = observed.pods.iter().map(async |pod| {
+        let client = observed.client(model, pod).ok()?;
+        client.has_write_quorum().await.ok().filter(|quorum| *quorum)?;
+        Some((pod.name().to_owned(), client.may_stop().await.ok()?))
+    });
+    join_all(answers.collect::<Vec<_>>()).await.into_iter().flatten().collect()
+}

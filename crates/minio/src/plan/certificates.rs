@@ -1,0 +1,222 @@
+//! Keeps the automatic certificates current, and checks the user's own.
+
+use ballast_control::pki::{self, Details};
+use ballast_control::{Action, kind};
+use ballast_core_api::Finding;
+use jiff::{SignedDuration, Timestamp};
+
+use super::Wait;
+use crate::call::Call;
+use crate::model::{Certificate, ExternalSecret, Issuer, Role};
+use crate::objects::{self, AUTHORITY, CERTIFICATE, PRIVATE_KEY};
+use crate::observe::Observed;
+use crate::signing::{REQUEST, SIGNER};
+use crate::{Plan, Subject};
+
+const FIELD: &str = "spec.requestAutoCert";
+/// A signer that works answers within a second.
+const SIGNER_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const ALERT_DAYS: i64 = 30;
+
+/// Waits only while there is no certificate at all. A renewal is a side concern.
+pub(super) fn plan(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) -> Option<Wait> {
+    let model = subject.model;
+    let certificates = model.certificates(plan.applied.has_shared_service());
+    match observed.text(&model.authority_secret(), AUTHORITY) {
+        None if !certificates.is_empty() => plan.call(Call::CreateAuthority),
+        Some(authority) if certificates.iter().any(|certificate| certificate.issuer == Issuer::Ballast) => {
+            plan.push_side_concern(FIELD, Action::Apply(objects::ca_bundle(model, &authority)));
+        }
+        _ => {}
+    }
+    let mut wait = None;
+    for certificate in &certificates {
+        let stored = observed.text(&certificate.secret, CERTIFICATE).and_then(|pem| pki::details(&pem).ok());
+        if stored.as_ref().is_some_and(|stored| is_current(subject, observed, certificate, stored)) {
+            continue;
+        }
+        let (actions, trouble) = match certificate.issuer {
+            Issuer::Ballast => {
+                (vec![Action::Call(Call::IssueCertificate { secret: certificate.secret.clone() })], None)
+            }
+            Issuer::Cluster => ask_cluster(subject, observed, certificate),
+        };
+        let fix = format!(
+            "Mend the signer, or annotate the Tenant with {}=ballast to use a CA of its own.",
+            Issuer::ANNOTATION
+        );
+        if stored.is_some() {
+            plan.findings
+                .extend(trouble.map(|cause| Finding::warning("CertificateNotSigned", FIELD, cause, fix)));
+            for action in actions {
+                plan.push_side_concern(FIELD, action);
+            }
+        } else {
+            let arrives = matches!(
+                actions.first(),
+                Some(Action::Apply(_) | Action::Call(Call::IssueCertificate { .. }))
+            );
+            plan.findings
+                .extend(trouble.map(|cause| Finding::error("CertificateNotSigned", FIELD, cause, fix)));
+            for action in actions {
+                plan.push(action);
+            }
+            if arrives {
+                end_back_off(subject, observed, plan);
+            }
+            let message = format!("Secret {} has no certificate yet.", certificate.secret);
+            wait = Some(Wait {
+                state: "Waiting for MinIO TLS Certificate",
+                reason: "WaitingForCertificate",
+                message,
+            });
+        }
+    }
+    wait
+}
+
+fn is_current(
+    subject: &Subject<'_>,
+    observed: &Observed,
+    certificate: &Certificate,
+    stored: &Details,
+) -> bool {
+    let signer = observed
+        .secrets
+        .get(&certificate.secret)
+        .and_then(|secret| secret.metadata.annotation(Issuer::ANNOTATION));
+    // Confining the operator is no reason to drop a certificate that clients trust.
+    let right_signer =
+        signer.is_none_or(|name| name == certificate.issuer.name()) || subject.model.settings.confined();
+    right_signer && subject.now < stored.renew_at() && has_names(stored, certificate)
+}
+
+fn has_names(details: &Details, certificate: &Certificate) -> bool {
+    let names = &certificate.identity.names;
+    names.iter().all(|name| details.dns_names.contains(name))
+        && details.dns_names.iter().all(|name| names.contains(name))
+}
+
+/// The next steps of a request, and what is wrong with it.
+fn ask_cluster(
+    subject: &Subject<'_>,
+    observed: &Observed,
+    certificate: &Certificate,
+) -> (Vec<Action<Call>>, Option<String>) {
+    let ask = Action::Call(Call::RequestCertificate { secret: certificate.secret.clone() });
+    let (Some(request), Some(key)) =
+        (&observed.signing_request, observed.text(&certificate.secret, PRIVATE_KEY))
+    else {
+        return (vec![ask], None);
+    };
+    let name = &request.metadata.name;
+    let delete = Action::Delete(request.metadata.reference(REQUEST));
+    if let Some(reason) = request.refusal() {
+        return (
+            Vec::new(),
+            Some(format!("CertificateSigningRequest {name} was refused: {}.", reason.trim_end_matches('.'))),
+        );
+    }
+    match request.certificate() {
+        Some(signed) if is_for(&signed, &key) => {
+            let store = objects::certificate_secret(subject.model, certificate, &key, Some(&signed));
+            (vec![Action::Apply(store), delete], None)
+        }
+        None if request.is_approved() => {
+            let overdue = is_older(request.metadata.creation_timestamp, subject.now, SIGNER_PATIENCE);
+            (
+                Vec::new(),
+                overdue.then(|| {
+                    format!("The signer {SIGNER} does not answer CertificateSigningRequest {name}.")
+                }),
+            )
+        }
+        // Left by a crash before its approval, or not ours.
+        _ => (vec![delete, ask], None),
+    }
+}
+
+fn is_for(certificate: &str, key: &str) -> bool {
+    pki::details(certificate)
+        .is_ok_and(|details| pki::public_key(key).is_ok_and(|key| key == details.public_key))
+}
+
+/// After a long wait the kubelet tries to mount a Secret only every two minutes. A new pod tries at once.
+fn end_back_off(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
+    let unmounted = observed
+        .pods
+        .iter()
+        .filter(|pod| pod.status.phase == "Pending" && pod.ip().is_none() && !pod.metadata.deleting());
+    for pod in unmounted.filter(|pod| is_older(pod.metadata.creation_timestamp, subject.now, SIGNER_PATIENCE))
+    {
+        plan.push(Action::Delete(pod.metadata.reference(kind::POD)));
+    }
+}
+
+fn is_older(created: Option<Timestamp>, now: Timestamp, age: SignedDuration) -> bool {
+    created.is_some_and(|created| now.duration_since(created) > age)
+}
+
+/// An error here keeps pods from being made or restarted into a state in which they could not start.
+pub(super) fn check_external(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
+    let model = subject.model;
+    let mut serving = Vec::new();
+    for secret in &model.tls.external {
+        match external_details(observed, secret) {
+            Ok(details) => {
+                plan.findings.extend(expiry(subject, secret, &details));
+                serving.extend((secret.role == Role::Server).then_some(details));
+            }
+            Err(finding) => plan.findings.push(finding),
+        }
+    }
+    let is_covered = |pod: &String| serving.iter().any(|details| details.covers(&model.pod_host(pod)));
+    if model.tls.issuer.is_none()
+        && model.is_distributed()
+        && !serving.is_empty()
+        && let Some(pod) = model.pod_names().find(|pod| !is_covered(pod))
+    {
+        let cause = format!(
+            "No certificate covers {}, so the servers would not trust each other.",
+            model.pod_host(&pod)
+        );
+        let fix = format!("Add {} to one, or set requestAutoCert to true.", model.pod_host("*"));
+        plan.findings.push(Finding::error("CertificateLacksName", "spec.externalCertSecret", cause, fix));
+    }
+}
+
+pub(super) fn external_details(observed: &Observed, external: &ExternalSecret) -> Result<Details, Finding> {
+    let ExternalSecret { field, name, certificate_key, .. } = external;
+    let Some(secret) = observed.secrets.get(name) else {
+        return Err(Finding::error(
+            "MissingReference",
+            field,
+            format!("Secret {name} does not exist."),
+            "Create it.",
+        ));
+    };
+    if let Some(key) = [*certificate_key].into_iter().chain(external.private_key).find(|key| !secret.has(key))
+    {
+        let fix =
+            "Add it, or correct `type`: kubernetes.io/tls and cert-manager.io/v1 mean tls.crt and tls.key.";
+        return Err(Finding::error("MissingKey", field, format!("Secret {name} has no key {key}."), fix));
+    }
+    pki::details(&secret.text(certificate_key).unwrap_or_default()).map_err(|error| {
+        let cause = format!("Key {certificate_key} of Secret {name} cannot be used: {error}.");
+        Finding::error("InvalidCertificate", field, cause, "Put a PEM certificate there.")
+    })
+}
+
+fn expiry(subject: &Subject<'_>, secret: &ExternalSecret, details: &Details) -> Option<Finding> {
+    let left = details.not_after.duration_since(subject.now);
+    let days = left.as_hours() / 24;
+    let threshold = subject.model.spec.cert_expiry_alert_threshold.map_or(ALERT_DAYS, i64::from);
+    let (code, verb) = match days {
+        _ if left.is_negative() => ("CertificateExpired", "expired"),
+        _ if days >= threshold => return None,
+        ..10 => ("CertificateExpiryImminent", "expires"),
+        _ => ("CertificateExpiring", "expires"),
+    };
+    let cause = format!("The certificate in Secret {} {verb} at {}.", secret.name, details.not_after);
+    Some(Finding::warning(code, &secret.field, cause, "Renew it."))
+}

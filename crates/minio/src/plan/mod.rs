@@ -1,0 +1,98 @@
+//! Decides what to do next for a tenant.
+
+mod certificates;
+mod claims;
+mod environment;
+mod pools;
+mod provision;
+mod restart;
+mod shared_service;
+mod status;
+
+use std::time::Duration;
+
+use ballast_control::{Action, kind};
+use ballast_core_api::Finding;
+
+pub use status::report_error;
+
+use crate::applied::PoolRecord;
+use crate::observe::Observed;
+use crate::{Plan, Subject, objects};
+
+/// No watch shows a failed drive or a deleted bucket.
+const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Something that keeps a tenant from being `Initialized`.
+struct Wait {
+    /// One of upstream's values of `currentState`, which Argo CD judges by.
+    state: &'static str,
+    reason: &'static str,
+    message: String,
+}
+
+pub fn plan(subject: &Subject<'_>, observed: &Observed) -> Plan {
+    let mut plan = Plan::new(subject.applied.clone());
+    plan.applied.inherited = observed.is_inherited();
+    let wait = if plan.applied.inherited {
+        record_inherited(subject, observed, &mut plan);
+        None
+    } else {
+        converge(subject, observed, &mut plan)
+    };
+    status::report(subject, observed, wait, &mut plan);
+    plan.recheck_in(HEALTH_INTERVAL);
+    plan
+}
+
+/// Its layout is remembered, so that the data stays guarded if the Tenant is deleted and applied again.
+fn record_inherited(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
+    let live = subject.model.pools.iter().filter(|pool| observed.set(&pool.set).is_some());
+    let record = |shape| PoolRecord { shape, formatted: true, set_size: None, template: None, edited: false };
+    plan.applied.pools = live.map(|pool| record(pool.shape.clone())).collect();
+    plan.applied.paths = subject.model.paths.clone();
+}
+
+fn converge(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) -> Option<Wait> {
+    let model = subject.model;
+    pools::note_progress(subject, observed, plan);
+    // Calls are made with the saved record, so a change of it comes before any of them.
+    if !shared_service::settle(subject, observed, plan) {
+        let message = "Deciding which tenant has Service minio.".into();
+        return Some(Wait {
+            state: "Provisioning MinIO Cluster IP Service",
+            reason: "Provisioning",
+            message,
+        });
+    }
+    // These come first, so that no other failing step holds them up.
+    let provisioning = provision::plan(subject, observed, plan);
+
+    plan.apply(objects::prerequisites(model));
+    let faults_before = errors(&plan.findings);
+    certificates::check_external(subject, observed, plan);
+    claims::check(subject, observed, plan);
+    let snapshot = environment::choose(subject, observed, plan);
+    let snapshot = snapshot.filter(|_| errors(&plan.findings) == faults_before);
+    let certifying = certificates::plan(subject, observed, plan);
+    let building = pools::plan(subject, observed, snapshot, certifying.is_none(), plan);
+    let restarting = restart::plan(subject, observed, plan);
+
+    plan.apply(objects::s3_services(model, &plan.applied));
+    plan.push_side_concern("spec.serviceMetadata", Action::Apply(objects::console_service(model)));
+    prune(observed, plan);
+    certifying.or(building).or(restarting).or(provisioning.filter(|_| observed.servers.has_quorum()))
+}
+
+/// A snapshot stays for as long as a template or a pod names it.
+fn prune(observed: &Observed, plan: &mut Plan) {
+    let unused = observed
+        .made
+        .iter()
+        .filter(|made| made.kind != kind::SECRET || !observed.snapshots.contains_key(&made.name));
+    plan.prune(unused);
+}
+
+fn errors(findings: &[Finding]) -> usize {
+    findings.iter().filter(|finding| finding.is_error()).count()
+}
