@@ -12,7 +12,7 @@ pub fn all() -> Vec<System> {
         //
         bare("etcd", ballast_etcd_api::crds),
         //
-        bare("minio", ballast_minio_api::crds),
+        ballast_minio::system(),
     ];
     for system in &mut systems {
         system.controllers.extend(inert::controllers(system.name));

@@ -1,7 +1,7 @@
 //! Which pod templates are in force, and the StatefulSets that carry them.
 
 use ballast_control::live::Pod;
-use ballast_control::{Action, kind};
+use ballast_control::{Action, kind, merge};
 use serde_json::Value;
 
 use super::{Wait, claims};
@@ -179,7 +179,11 @@ fn apply_sets(model: &Model, observed: &Observed, plan: &mut Plan) -> Option<Wai
                 false
             }
             (Some(live), _) => {
-                set.body["spec"]["volumeClaimTemplates"] = live.spec["volumeClaimTemplates"].clone();
+                let (ours, fixed) =
+                    (&mut set.body["spec"]["volumeClaimTemplates"], &live.spec["volumeClaimTemplates"]);
+                if !merge::contains(fixed, ours) {
+                    ours.clone_from(fixed);
+                }
                 true
             }
         };
