@@ -19,9 +19,9 @@ use crate::names;
 
 /// etcd's port for probes and metrics. The agent answers there while it waits for an order.
 pub const METRICS_PORT: u16 = 2381;
-/// Answers [`EMPTY`] once the volume is known to be empty and the member's name exists.
-pub const VOLUME_PATH: &str = "/ballast/volume";
-pub const EMPTY: &str = "empty";
+/// Served only while the volume is empty and the member's name exists. The answer is the pod's UID, since
+/// an address may have passed to another pod.
+pub const EMPTY_PATH: &str = "/ballast/empty";
 
 const INITIAL_CLUSTER: &str = "ETCD_INITIAL_CLUSTER";
 /// A member of a running cluster must not be held up for long by a dead peer.
@@ -55,6 +55,9 @@ pub struct Launch {
     /// The name by which the other members reach this one.
     #[arg(long)]
     host: String,
+    /// The UID of this pod.
+    #[arg(long)]
+    pod_uid: String,
     /// etcd and its flags.
     #[arg(required = true, last = true)]
     command: Vec<String>,
@@ -89,7 +92,7 @@ impl Launch {
         tracing::info!("the volume is empty: waiting for the operator's order to found or join a cluster");
         let order = tokio::select! {
             order = read_order(&self.order) => order?,
-            error = report_empty(&self.host) => return Err(error),
+            error = report_empty(&self.host, self.pod_uid.clone()) => return Err(error),
         };
         tracing::info!(?order, "starting etcd");
         let (state, limit) = match order.start {
@@ -129,11 +132,11 @@ async fn read_order(path: &Path) -> anyhow::Result<Order> {
 }
 
 /// Tells the operator that the volume is empty, and the kubelet that the member is alive but not ready.
-async fn report_empty(host: &str) -> anyhow::Error {
+async fn report_empty(host: &str, pod_uid: String) -> anyhow::Error {
     // The operator answers by adding this member, and the others then look its name up at once.
     names::wait_for(&[host.into()], WAIT_FOR_FOUNDERS).await;
     let routes = Router::new()
-        .route(VOLUME_PATH, get(EMPTY))
+        .route(EMPTY_PATH, get(pod_uid))
         .route("/livez", get(StatusCode::OK))
         .fallback((StatusCode::SERVICE_UNAVAILABLE, "waiting for an order to start on an empty volume"));
     let addresses: [std::net::SocketAddr; 2] =

@@ -10,7 +10,7 @@ pub fn all() -> Vec<System> {
     let mut systems = vec![
         ballast_cassandra::system(),
         //
-        bare("etcd", ballast_etcd_api::crds),
+        ballast_etcd::system(),
         //
         ballast_minio::system(),
     ];

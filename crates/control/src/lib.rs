@@ -21,6 +21,7 @@ mod runtime;
 pub mod secret;
 mod settings;
 mod system;
+pub mod trust;
 mod writer;
 
 pub use cache::Watch;

@@ -40,6 +40,7 @@ pub struct Pair {
 /// What the first certificate in some PEM text says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Details {
+    pub common_name: Option<String>,
     pub dns_names: Vec<String>,
     pub serial: String,
     pub not_before: Timestamp,
@@ -102,7 +103,9 @@ pub fn details(certificate: &str) -> Result<Details> {
     let certificate = pem.parse_x509().context("it is not an X.509 certificate")?;
     let names =
         certificate.subject_alternative_name()?.into_iter().flat_map(|names| &names.value.general_names);
+    let common_name = certificate.subject().iter_common_name().find_map(|name| name.as_str().ok());
     Ok(Details {
+        common_name: common_name.map(String::from),
         dns_names: names
             .filter_map(
                 |name| if let GeneralName::DNSName(name) = name { Some((*name).into()) } else { None },

@@ -1,0 +1,211 @@
+//! Calls to one member, at its pod's address. No name is looked up, so no miss is ever cached.
+
+pub mod wire;
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use ballast_agent::etcd::{EMPTY_PATH, METRICS_PORT};
+use prost::Message;
+use rustls::client::danger::ServerCertVerifier;
+use tonic::{
+    Request, Status,
+    client::Grpc,
+    codegen::http::uri::PathAndQuery,
+    metadata::AsciiMetadataValue,
+    transport::{Channel, ClientTlsConfig, Endpoint, Identity},
+};
+use tonic_prost::ProstCodec;
+
+use crate::model::CLIENT_PORT;
+
+pub const ROOT: &str = "root";
+/// How a member fails that has started but has not yet seen a quorum: it accepts connections and says nothing.
+pub const NO_ANSWER: &str = "no answer in time";
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
+/// Also for a login, which hashes a password within the member's CPU limit.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(7);
+
+/// What the operator needs in order to talk to a cluster.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// `None` without TLS.
+    pub verifier: Option<Arc<dyn ServerCertVerifier>>,
+    pub identity: Option<Identity>,
+    pub password: Option<String>,
+}
+
+pub struct Client {
+    channel: Channel,
+    password: Option<String>,
+    token: OnceLock<AsciiMetadataValue>,
+}
+
+impl Client {
+    /// `host` is the name that the member's certificate is checked for. The first call connects.
+    pub fn new(address: IpAddr, host: &str, access: &Access) -> Result<Self> {
+        let scheme = if access.verifier.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", SocketAddr::new(address, CLIENT_PORT));
+        let mut endpoint = Endpoint::from_shared(url)?.connect_timeout(READ_TIMEOUT);
+        if let Some(verifier) = &access.verifier {
+            let tls = access.identity.iter().cloned().fold(ClientTlsConfig::new(), ClientTlsConfig::identity);
+            endpoint = endpoint.tls_config_with_verifier(tls.domain_name(host), verifier.clone())?;
+        }
+        Ok(Self {
+            channel: endpoint.connect_lazy(),
+            password: access.password.clone(),
+            token: OnceLock::new(),
+        })
+    }
+
+    pub async fn status(&self) -> Result<wire::Status, Status> {
+        self.call("/etcdserverpb.Maintenance/Status", (), READ_TIMEOUT).await
+    }
+
+    /// Linearizable, so an answer also proves a quorum.
+    pub async fn members(&self) -> Result<Vec<wire::Member>, Status> {
+        let request = wire::MemberListRequest { linearizable: true };
+        let list: wire::MemberList =
+            self.call("/etcdserverpb.Cluster/MemberList", request, READ_TIMEOUT).await?;
+        Ok(list.members)
+    }
+
+    pub async fn auth_enabled(&self) -> Result<bool, Status> {
+        let status: wire::AuthStatus = self.call("/etcdserverpb.Auth/AuthStatus", (), READ_TIMEOUT).await?;
+        Ok(status.enabled)
+    }
+
+    pub async fn add_learner(&self, peer_url: String) -> Result<(), Status> {
+        let request = wire::MemberAddRequest { peer_urls: vec![peer_url], is_learner: true };
+        self.write("/etcdserverpb.Cluster/MemberAdd", request).await
+    }
+
+    pub async fn promote(&self, id: u64) -> Result<(), Status> {
+        self.write("/etcdserverpb.Cluster/MemberPromote", wire::MemberId { id }).await
+    }
+
+    pub async fn remove(&self, id: u64) -> Result<(), Status> {
+        self.write("/etcdserverpb.Cluster/MemberRemove", wire::MemberId { id }).await
+    }
+
+    /// Only the leader takes this call.
+    pub async fn move_leader(&self, id: u64) -> Result<(), Status> {
+        self.write("/etcdserverpb.Maintenance/MoveLeader", wire::MemberId { id }).await
+    }
+
+    /// Without a password, `root` is known by its certificate alone.
+    pub async fn enable_auth(&self) -> Result<(), Status> {
+        let user = wire::User {
+            options: Some(wire::UserOptions { no_password: self.password.is_none() }),
+            ..self.root()
+        };
+        if !created(self.write("/etcdserverpb.Auth/UserAdd", user).await)? && self.password.is_some() {
+            // An older password would lock the operator out.
+            self.write("/etcdserverpb.Auth/UserChangePassword", self.root()).await?;
+        }
+        created(self.write("/etcdserverpb.Auth/RoleAdd", wire::Role { name: ROOT.into() }).await)?;
+        self.write("/etcdserverpb.Auth/UserGrantRole", wire::Grant { user: ROOT.into(), role: ROOT.into() })
+            .await?;
+        self.write("/etcdserverpb.Auth/AuthEnable", ()).await
+    }
+
+    pub async fn disable_auth(&self) -> Result<(), Status> {
+        self.write("/etcdserverpb.Auth/AuthDisable", ()).await
+    }
+
+    fn root(&self) -> wire::User {
+        wire::User { name: ROOT.into(), password: self.password.clone().unwrap_or_default(), options: None }
+    }
+
+    async fn write(&self, path: &'static str, request: impl Message + Clone + 'static) -> Result<(), Status> {
+        self.call(path, request, WRITE_TIMEOUT).await
+    }
+
+    /// Logs in only when asked to: a login is slow, needs a quorum, and fails while authentication is off.
+    async fn call<Reply: Message + Default + 'static>(
+        &self,
+        path: &'static str,
+        request: impl Message + Clone + 'static,
+        limit: Duration,
+    ) -> Result<Reply, Status> {
+        match self.send(path, request.clone(), limit).await {
+            Err(refusal) if self.password.is_some() && wants_login(&refusal) => {
+                let reply: wire::Token =
+                    self.send("/etcdserverpb.Auth/Authenticate", self.root(), WRITE_TIMEOUT).await?;
+                let token = reply.token.parse().map_err(|_| Status::internal("the token is malformed"))?;
+                self.token.get_or_init(|| token);
+                self.send(path, request, limit).await
+            }
+            reply => reply,
+        }
+    }
+
+    async fn send<Reply: Message + Default + 'static>(
+        &self,
+        path: &'static str,
+        message: impl Message + 'static,
+        limit: Duration,
+    ) -> Result<Reply, Status> {
+        let mut request = Request::new(message);
+        if let Some(token) = self.token.get() {
+            request.metadata_mut().insert("token", token.clone());
+        }
+        let mut grpc = Grpc::new(self.channel.clone());
+        let exchange = async {
+            grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            Ok(grpc
+                .unary(request, PathAndQuery::from_static(path), ProstCodec::default())
+                .await?
+                .into_inner())
+        };
+        tokio::time::timeout(limit, exchange).await.map_err(|_| Status::deadline_exceeded(NO_ANSWER))?
+    }
+}
+
+/// Whether the thing was new. That it exists already is no error.
+fn created(result: Result<(), Status>) -> Result<bool, Status> {
+    match result {
+        Err(status) if status.message().ends_with("already exists") => Ok(false),
+        result => result.map(|()| true),
+    }
+}
+
+/// etcd's gRPC codes for these differ from call to call; its messages do not.
+fn wants_login(status: &Status) -> bool {
+    ["user name is empty", "not found", "permission denied"]
+        .iter()
+        .any(|text| status.message().ends_with(text))
+}
+
+pub fn rejects_credentials(status: &Status) -> bool {
+    wants_login(status) || status.message().contains("authentication failed")
+}
+
+/// etcd refuses a change of membership until its members have been in touch for 5 s, and a learner has caught up.
+pub fn is_too_early(status: &Status) -> bool {
+    ["unhealthy cluster", "in sync with leader", "not enough started members"]
+        .iter()
+        .any(|text| status.message().ends_with(text))
+}
+
+/// The innermost cause, which for a failed connection is the only telling one.
+pub fn describe(status: &Status) -> String {
+    let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+    causes.last().map_or_else(|| status.message().into(), ToString::to_string)
+}
+
+/// Whether the agent in the pod with this UID says that its volume is empty.
+pub async fn reports_empty(address: IpAddr, pod_uid: &str) -> bool {
+    static HTTP: LazyLock<Option<reqwest::Client>> = LazyLock::new(|| {
+        let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        plain.pool_max_idle_per_host(0).timeout(READ_TIMEOUT).build().ok()
+    });
+    let url = format!("http://{}{EMPTY_PATH}", SocketAddr::new(address, METRICS_PORT));
+    let ask =
+        async { anyhow::Ok(HTTP.as_ref().context("no HTTP client")?.get(url).send().await?.text().await?) };
+    ask.await.is_ok_and(|answer| answer == pod_uid)
+}

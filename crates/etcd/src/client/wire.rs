@@ -1,0 +1,114 @@
+//! The parts of etcd's `etcdserverpb` messages that Ballast uses, with their field numbers from `rpc.proto`.
+
+use prost::Message;
+
+#[derive(Clone, Message)]
+pub struct Header {
+    #[prost(uint64, tag = "1")]
+    pub cluster_id: u64,
+    #[prost(uint64, tag = "2")]
+    pub member_id: u64,
+}
+
+#[derive(Clone, Message)]
+pub struct Status {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(string, tag = "2")]
+    pub version: String,
+    /// Zero while there is none.
+    #[prost(uint64, tag = "4")]
+    pub leader: u64,
+    #[prost(uint64, tag = "6")]
+    pub raft_term: u64,
+    /// Alarms, and the lack of a leader.
+    #[prost(string, repeated, tag = "8")]
+    pub errors: Vec<String>,
+    #[prost(bool, tag = "10")]
+    pub is_learner: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct Member {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    /// Empty until the member has started.
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(string, repeated, tag = "3")]
+    pub peer_urls: Vec<String>,
+    #[prost(bool, tag = "5")]
+    pub is_learner: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct MemberListRequest {
+    #[prost(bool, tag = "1")]
+    pub linearizable: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct MemberList {
+    #[prost(message, repeated, tag = "2")]
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Message)]
+pub struct MemberAddRequest {
+    #[prost(string, repeated, tag = "1")]
+    pub peer_urls: Vec<String>,
+    #[prost(bool, tag = "2")]
+    pub is_learner: bool,
+}
+
+/// The request to remove, promote or hand leadership to a member.
+#[derive(Clone, Message)]
+pub struct MemberId {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+}
+
+/// The request to log in, to add a user or to change a password.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct User {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub password: String,
+    #[prost(message, optional, tag = "3")]
+    pub options: Option<UserOptions>,
+}
+
+#[derive(Clone, Message)]
+pub struct UserOptions {
+    #[prost(bool, tag = "1")]
+    pub no_password: bool,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct Token {
+    #[prost(string, tag = "2")]
+    pub token: String,
+}
+
+#[derive(Clone, Message)]
+pub struct Role {
+    #[prost(string, tag = "1")]
+    pub name: String,
+}
+
+#[derive(Clone, Message)]
+pub struct Grant {
+    #[prost(string, tag = "1")]
+    pub user: String,
+    #[prost(string, tag = "2")]
+    pub role: String,
+}
+
+#[derive(Clone, Message)]
+pub struct AuthStatus {
+    #[prost(bool, tag = "2")]
+    pub enabled: bool,
+}

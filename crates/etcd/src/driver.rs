@@ -1,0 +1,124 @@
+//! One driver, for either API. They differ in how a spec is read and how status is spelled.
+
+use std::marker::PhantomData;
+
+use anyhow::Result;
+use ballast_control::{
+    Driver, Kind, Object, Plan, Reader, Resolved, Rule, Settings, Subject, Watch, Writer, kind,
+};
+use ballast_core_api::Finding;
+use ballast_etcd_api::{v1alpha1, v1alpha2};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    applied::Applied,
+    call::Call,
+    model::{self, Model},
+    objects::{self, MEMBER},
+    observe::{self, Observed},
+    plan,
+};
+
+const MANAGED: &str = "app.kubernetes.io/managed-by=etcd-operator";
+
+pub trait Resource: Serialize + DeserializeOwned + Send + Sync + 'static {
+    const KIND: Kind;
+    /// What owns the pods.
+    const WORKLOAD: Kind;
+
+    fn resolve(&self, settings: &Settings) -> Resolved<Model>;
+    fn reported(&self) -> Value;
+}
+
+impl Resource for v1alpha1::EtcdCluster {
+    const KIND: Kind = Kind::new("etcd.aenix.io/v1alpha1", "EtcdCluster", "etcdclusters");
+    const WORKLOAD: Kind = kind::STATEFUL_SET;
+
+    fn resolve(&self, settings: &Settings) -> Resolved<Model> {
+        model::v1alpha1::resolve(self, settings)
+    }
+
+    fn reported(&self) -> Value {
+        json!(self.status)
+    }
+}
+
+impl Resource for v1alpha2::EtcdCluster {
+    const KIND: Kind = Kind::new("etcd-operator.cozystack.io/v1alpha2", "EtcdCluster", "etcdclusters");
+    const WORKLOAD: Kind = MEMBER;
+
+    fn resolve(&self, settings: &Settings) -> Resolved<Model> {
+        model::v1alpha2::resolve(self, settings)
+    }
+
+    fn reported(&self) -> Value {
+        json!(self.status)
+    }
+}
+
+pub struct Etcd<R>(PhantomData<R>);
+
+impl<R: Resource> Driver for Etcd<R> {
+    const KIND: Kind = R::KIND;
+
+    type Resource = R;
+    type Model = Model;
+    type Applied = Applied;
+    type Observed = Observed;
+    type Call = Call;
+
+    fn watches() -> Vec<Watch> {
+        let whole = [R::WORKLOAD, kind::SERVICE, kind::CONFIG_MAP, kind::DISRUPTION_BUDGET].map(Watch::all);
+        whole.into_iter().chain([kind::POD, kind::CLAIM].map(|kind| Watch::labelled(kind, MANAGED))).collect()
+    }
+
+    fn rules() -> Vec<Rule> {
+        (R::WORKLOAD == MEMBER)
+            .then_some(Rule::new(MEMBER, &["patch"]).subresource("status"))
+            .into_iter()
+            .collect()
+    }
+
+    fn resolve(resource: &R, settings: &Settings) -> Resolved<Model> {
+        resource.resolve(settings)
+    }
+
+    fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
+        model::review_edit(before, after, applied)
+    }
+
+    fn objects(model: &Model, applied: &Applied) -> Vec<Object> {
+        if *applied == Applied::default() {
+            objects::for_new_cluster(model)
+        } else {
+            objects::objects(model, applied)
+        }
+    }
+
+    fn outlives_resource(model: &Model) -> bool {
+        model.storage.claim().is_some()
+    }
+
+    async fn data_remains(model: &Model, _: &Applied, reader: &Reader) -> Result<bool> {
+        observe::data_remains(model, reader).await
+    }
+
+    async fn observe(subject: &Subject<'_, Self>, reader: &Reader) -> Result<Observed> {
+        let observed = observe::observe(subject.model, subject.applied, subject.reference, reader).await?;
+        Ok(Observed { reported: subject.resource.reported(), ..observed })
+    }
+
+    fn plan(subject: &Subject<'_, Self>, observed: &Observed) -> Plan<Applied, Call> {
+        plan::plan(subject.model, subject.before, subject.applied, observed, subject.now)
+    }
+
+    async fn perform(
+        call: &Call,
+        subject: &Subject<'_, Self>,
+        observed: &Observed,
+        _: &Writer,
+    ) -> Result<()> {
+        call.perform(subject.model, observed).await
+    }
+}

@@ -1,0 +1,129 @@
+//! The edits that cannot be carried out without risking data.
+
+use ballast_core_api::Finding;
+use serde_json::Value;
+
+use super::{Model, Storage, Version};
+use crate::{
+    applied::{Applied, Phase},
+    objects,
+};
+
+/// With fewer, the others have no quorum to replace a member whose pod took its data along.
+pub const FEWEST_TO_ROLL_EPHEMERAL: usize = 3;
+
+pub fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
+    match applied.phase {
+        Phase::Upstream => vec![Finding::error(
+            "NotAdopted",
+            "spec",
+            "Another operator created this cluster. This version of Ballast reports on it and changes nothing.",
+            "Undo the edit.",
+        )],
+        Phase::New => Vec::new(),
+        // etcd may never have run, so the image and the certificates can still be corrected.
+        Phase::Founding => [identity(before, after), storage(&before.storage, &after.storage)]
+            .into_iter()
+            .flatten()
+            .collect(),
+        Phase::Recalled | Phase::Running => {
+            let findings = [
+                identity(before, after),
+                storage(&before.storage, &after.storage),
+                tls(before, after),
+                version(before, after, applied),
+                ephemeral(before, after),
+            ];
+            findings.into_iter().flatten().collect()
+        }
+    }
+}
+
+fn identity(before: &Model, after: &Model) -> Option<Finding> {
+    (before.peer_url("") != after.peer_url("")).then(|| {
+        Finding::error(
+            "PeerUrlsFixed",
+            after.per_api("spec.headlessServiceTemplate.metadata.name", "spec.tls.peer"),
+            format!("The members' data knows them as {}.", before.peer_url("<member>")),
+            "Put it back.",
+        )
+    })
+}
+
+fn storage(before: &Storage, after: &Storage) -> Option<Finding> {
+    let refuse = |code, cause: String| Some(Finding::error(code, "spec.storage", cause, "Put it back."));
+    let fixed_part = |claim: &Value| {
+        let mut spec = claim["spec"].clone();
+        spec["resources"]["requests"]["storage"] = Value::Null;
+        (claim["metadata"]["name"].clone(), spec)
+    };
+    if before.claim().map(fixed_part) != after.claim().map(fixed_part) {
+        refuse("StorageFixed", "Only the size of a volume can change; the data cannot move to others.".into())
+    } else if after.claim().is_some() && after.bytes() < before.bytes() {
+        refuse("StorageShrinks", format!("A claim of {} cannot shrink to {}.", before.size(), after.size()))
+    } else {
+        None
+    }
+}
+
+fn tls(before: &Model, after: &Model) -> Option<Finding> {
+    let names = |model: &Model| {
+        let tls = &model.tls;
+        let issuers =
+            [&tls.clients, &tls.peers].map(|pair| pair.as_ref().map(|pair| pair.issuer.name.clone()));
+        (tls.server.is_some(), issuers)
+    };
+    (names(before) != names(after)).then(|| {
+        Finding::error(
+            "TlsFixed",
+            after.per_api("spec.security.tls", "spec.tls"),
+            "This version of Ballast cannot turn TLS on or off, or move to another CA, on a cluster that has data.",
+            "Put it back. Certificates can be renewed within their Secrets.",
+        )
+    })
+}
+
+fn version(before: &Model, after: &Model, applied: &Applied) -> Option<Finding> {
+    let running = applied.series.clone().or_else(|| before.version().map(Version::series))?;
+    let cause = match after.version() {
+        _ if before.image == after.image => return None,
+        Some(version) if version.series() == running => return None,
+        Some(version) => {
+            format!("The data is etcd {running}'s, and this version of Ballast cannot move it to {version}.")
+        }
+        None => {
+            format!("The data is etcd {running}'s, and the image's tag does not say which release it is.")
+        }
+    };
+    Some(Finding::error(
+        "SeriesFixed",
+        after.version_field(),
+        cause,
+        format!("Use a tag of the form v{running}.N."),
+    ))
+}
+
+fn ephemeral(before: &Model, after: &Model) -> Option<Finding> {
+    if after.storage.claim().is_some() || after.size >= FEWEST_TO_ROLL_EPHEMERAL {
+        None
+    } else if after.size == 0 {
+        let cause = "The data lives only as long as the pods do.";
+        Some(Finding::error(
+            "WouldLoseData",
+            "spec.replicas",
+            cause,
+            "Keep one member, or delete the resource.",
+        ))
+    } else {
+        (objects::pod_template(before) != objects::pod_template(after)).then(too_small_to_roll)
+    }
+}
+
+pub fn too_small_to_roll() -> Finding {
+    Finding::error(
+        "WouldLoseData",
+        "spec.replicas",
+        "The pods would have to be replaced, which empties their volumes, and too few members would be left to refill them.",
+        format!("Run at least {FEWEST_TO_ROLL_EPHEMERAL} members while the pods change."),
+    )
+}

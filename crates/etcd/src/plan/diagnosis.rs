@@ -1,0 +1,168 @@
+//! What is wrong with a live cluster, in words.
+
+use ballast_control::live::Pod;
+use ballast_core_api::Finding;
+
+use super::Cluster;
+use crate::{
+    applied::{Applied, Phase},
+    model::{Auth, quorum},
+    observe::Answer,
+};
+
+pub fn findings(cluster: Cluster, applied: &Applied) -> Vec<Finding> {
+    let checks = [data_lost, stranger, rejected, outsider, unknown_member, alarm];
+    checks.into_iter().filter_map(|check| check(cluster, applied)).collect()
+}
+
+/// Why a member does not serve. A stuck pod comes first, since the others may only be waiting for it.
+pub fn not_serving(cluster: Cluster, applied: &Applied) -> Option<String> {
+    let down = || applied.names().filter(|name| !cluster.serves(name));
+    down()
+        .find_map(|name| trouble(cluster, name))
+        .or_else(|| down().next().map(|name| of_member(cluster, name)))
+}
+
+pub fn trouble(cluster: Cluster, name: &str) -> Option<String> {
+    cluster.seat(name).pod.as_ref().and_then(Pod::trouble)
+}
+
+pub fn of_member(cluster: Cluster, name: &str) -> String {
+    let seat = cluster.seat(name);
+    trouble(cluster, name).unwrap_or_else(|| match (&seat.pod, &seat.answer) {
+        (None, _) if cluster.observed.set.is_some() => {
+            format!(
+                "Pod {name} does not exist. If this lasts, the events of StatefulSet {} say why.",
+                cluster.model.name
+            )
+        }
+        (None, _) => format!("Pod {name} does not exist."),
+        (Some(pod), _) if pod.metadata.deleting() => format!("Pod {name} is stopping."),
+        (_, Answer::Empty) => format!("Member {name} has an empty volume, and waits to be let in."),
+        (Some(pod), Answer::Silent(why)) if pod.ready() => {
+            format!("Pod {name} is ready, but the operator cannot talk to it on port 2379: {why}.")
+        }
+        (_, Answer::Status(status)) if status.leader == 0 => format!("Member {name} has no leader."),
+        _ => format!("Member {name} does not serve yet."),
+    })
+}
+
+/// Members check each other's certificates by name, and a wildcard against the caller's full reverse name.
+pub fn uncovered_peer(cluster: Cluster, applied: &Applied) -> Option<Finding> {
+    let model = cluster.model;
+    let (secret, certificate) =
+        model.tls.peers.as_ref().zip(cluster.observed.secrets.peer_certificate.as_ref())?;
+    let checks_callers = !model.flags.iter().any(|flag| flag.contains("skip-client-san-verification"));
+    let missing = applied.names().map(|name| model.host(name)).find_map(|host| {
+        let full = format!("{host}.{}", model.settings.cluster_domain);
+        let needs_full = checks_callers && !certificate.dns_names.contains(&host);
+        [Some(host), needs_full.then_some(full)].into_iter().flatten().find(|name| !certificate.covers(name))
+    })?;
+    Some(Finding::error(
+        "PeerNameMissing",
+        secret.certificate.field,
+        format!("The certificate in Secret {} does not cover {missing}.", secret.certificate.name),
+        format!("Issue it for {0} and {0}.{1}.", model.host("*"), model.settings.cluster_domain),
+    ))
+}
+
+fn data_lost(cluster: Cluster, applied: &Applied) -> Option<Finding> {
+    let empty: Vec<_> = applied.names().filter(|name| cluster.seat(name).is_empty()).collect();
+    let total = applied.members.len();
+    let has_quorum = cluster.observed.membership.is_some();
+    let judged = match applied.phase {
+        Phase::New | Phase::Upstream => false,
+        // If the rest turn out to be empty too, the cluster is founded again.
+        Phase::Founding | Phase::Recalled => {
+            applied.names().all(|name| empty.contains(&name) || has_started(cluster, name))
+        }
+        Phase::Running => true,
+    };
+    (judged && !has_quorum && total - empty.len() < quorum(total) && !empty.is_empty()).then(|| {
+        let with_claims = if cluster.model.storage.claim().is_some() { " and its claims" } else { "" };
+        Finding::error(
+            "QuorumLost",
+            "spec.storage",
+            format!("{} of {total} members have an empty volume ({}), so too few are left to refill them.", empty.len(), empty.join(", ")),
+            format!("Save what the others hold. To start empty, delete the resource{with_claims} and apply it again."),
+        )
+    })
+}
+
+/// Whether etcd itself runs in the pod, and waits for a quorum without answering.
+fn has_started(cluster: Cluster, name: &str) -> bool {
+    matches!(&cluster.seat(name).answer, Answer::Silent(why) if why == crate::client::NO_ANSWER)
+}
+
+fn stranger(cluster: Cluster, applied: &Applied) -> Option<Finding> {
+    let name = applied.names().find(|name| cluster.is_stranger(applied, name))?;
+    Some(Finding::error(
+        "SplitBrain",
+        "spec.storage",
+        format!("Member {name} runs on the data of another cluster."),
+        "Put its own volume back, or delete its claim and its pod to have it refilled.",
+    ))
+}
+
+fn rejected(cluster: Cluster, _: &Applied) -> Option<Finding> {
+    let cause =
+        format!("etcd does not accept the operator as `root`: {}.", cluster.observed.rejection.as_ref()?);
+    let (field, fix) = match &cluster.model.auth {
+        Auth::Password(secret) => (secret.field, "Put root's present password into the Secret."),
+        _ => (
+            cluster.model.per_api("spec.security", "spec.auth"),
+            "Give the operator root's credentials, or turn authentication off in etcd.",
+        ),
+    };
+    Some(Finding::error("AuthCredentialsRejected", field, cause, fix))
+}
+
+/// One that was removed by hand, and keeps failing on its old data.
+fn outsider(cluster: Cluster, applied: &Applied) -> Option<Finding> {
+    cluster.observed.membership.as_ref()?;
+    let member = applied.members.iter().take(cluster.model.size).find(|member| {
+        let seat = cluster.seat(&member.name);
+        let restarted =
+            seat.live_pod().and_then(|pod| pod.container("etcd")).is_some_and(|etcd| etcd.restart_count > 0);
+        let had_data = member.ordered.is_some() || member.unverified;
+        had_data && restarted && !seat.is_empty() && cluster.entry(&member.name).is_none()
+    })?;
+    let with_claim = if cluster.model.storage.claim().is_some() { "its claim and " } else { "" };
+    let cause = format!("{} holds data, but etcd no longer counts it as a member.", member.name);
+    Some(Finding::error(
+        "NotAMember",
+        "spec.replicas",
+        cause,
+        format!("Delete {with_claim}its pod to have it join afresh."),
+    ))
+}
+
+fn unknown_member(cluster: Cluster, applied: &Applied) -> Option<Finding> {
+    let ours: Vec<_> = applied.names().filter_map(|name| cluster.entry(name)).map(|entry| entry.id).collect();
+    let entry = cluster.entries().iter().find(|entry| !ours.contains(&entry.id))?;
+    let cause = format!("etcd lists a member at {} that Ballast does not run.", entry.peer_urls.join(", "));
+    let fix = format!("Run `etcdctl member remove {:x}` when it is no longer needed.", entry.id);
+    Some(Finding::warning("UnknownMember", "spec.replicas", cause, fix))
+}
+
+fn alarm(cluster: Cluster, applied: &Applied) -> Option<Finding> {
+    let raised = |alarm: &str| {
+        let mut errors =
+            applied.names().filter_map(|name| cluster.seat(name).status()).flat_map(|status| &status.errors);
+        errors.any(|error| error.contains(alarm))
+    };
+    let (cause, fix) = if raised("CORRUPT") {
+        (
+            "etcd has found a member whose data differs from the others'.",
+            "`etcdctl alarm list` names it; empty its volume to have it refilled.",
+        )
+    } else if raised("NOSPACE") {
+        (
+            "The database has reached its quota, and etcd refuses writes.",
+            "Compact and defragment it, or raise the quota; then run `etcdctl alarm disarm`.",
+        )
+    } else {
+        return None;
+    };
+    Some(Finding::error("Alarm", "spec.storage", cause, fix))
+}
