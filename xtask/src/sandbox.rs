@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use ballast_sandbox::{NodeAction, Sandbox, Shape, images};
 use clap::{Args, Subcommand};
 
+use crate::image::{self, Profile};
+
 #[derive(Args)]
 pub struct Options {
     /// Sandboxes with different names can run side by side.
@@ -30,6 +32,12 @@ enum Action {
     },
     /// Fetch the tools and build the images that the tests use, so that nothing later needs the network.
     Fetch,
+    /// Build Ballast without optimisation, and install or upgrade it inside.
+    Deploy {
+        /// Options for `ballast install`.
+        #[arg(last = true)]
+        options: Vec<String>,
+    },
     /// Break or mend a node.
     Node { action: NodeAction, number: u8 },
     /// Load images into every node.
@@ -52,7 +60,8 @@ pub fn run(options: Options) -> Result<()> {
         Action::Run { command } => {
             Err(sandbox.command(&command[0])?.args(&command[1..]).exec()).context("cannot enter the sandbox")
         }
-        Action::Fetch => fetch(),
+        Action::Fetch => fetch(&images::TESTED),
+        Action::Deploy { options } => image::build(Profile::Dev)?.install(&sandbox, &options),
         Action::Node { action, number } => sandbox.node(action, number),
         Action::Load { images } => images.iter().try_for_each(|image| match Path::new(image) {
             archive if archive.is_file() => sandbox.load_archive(archive),
@@ -61,7 +70,7 @@ pub fn run(options: Options) -> Result<()> {
     }
 }
 
-pub fn fetch() -> Result<()> {
+pub fn fetch(images: &[&str]) -> Result<()> {
     ballast_sandbox::fetch_tools()?;
-    images::TESTED.iter().try_for_each(|image| images::archive(image).map(drop))
+    images.iter().try_for_each(|image| images::archive(image).map(drop))
 }

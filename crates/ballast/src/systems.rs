@@ -6,14 +6,7 @@ use serde_json::{Value, json};
 use crate::{inert, install::objects::SELECTOR};
 
 pub fn all() -> Vec<System> {
-    let bare = |name, crds| System { name, crds, images: Vec::new(), controllers: Vec::new() };
-    let mut systems = vec![
-        ballast_cassandra::system(),
-        //
-        ballast_etcd::system(),
-        //
-        ballast_minio::system(),
-    ];
+    let mut systems = vec![ballast_cassandra::system(), ballast_etcd::system(), ballast_minio::system()];
     for system in &mut systems {
         system.controllers.extend(inert::controllers(system.name));
     }

@@ -1,6 +1,6 @@
 //! Manifests that work upstream draw no error, unless they need something that is refused by name.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use ballast_control::{Settings, merge};
 use ballast_core_api::Finding;
@@ -20,15 +20,6 @@ const REFUSED_BY_NAME: [&str; 10] = [
     "cdc",
 ];
 
-fn manifests(path: &Path, found: &mut Vec<(String, Value)>) {
-    if path.is_dir() {
-        fs::read_dir(path).unwrap().for_each(|entry| manifests(&entry.unwrap().path(), found));
-    } else if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
-        let documents: Vec<Value> = serde_saphyr::from_multiple(&fs::read_to_string(path).unwrap()).unwrap();
-        found.extend(documents.into_iter().map(|document| (path.display().to_string(), document)));
-    }
-}
-
 fn errors(manifest: &Value) -> Option<Vec<Finding>> {
     let controllers = ballast_cassandra::system().controllers;
     let controller = controllers.iter().find(|controller| manifest["kind"] == controller.kind.name)?;
@@ -41,14 +32,11 @@ fn errors(manifest: &Value) -> Option<Vec<Finding>> {
 
 #[test]
 fn no_manifest_draws_an_undeserved_error() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    if !corpus.is_dir() {
-        return eprintln!("skipped: there is no corpus at {}", corpus.display());
-    }
-    let mut found = Vec::new();
-    for folder in ["upstream", "wild/valid", "seeds"] {
-        manifests(&corpus.join(folder), &mut found);
-    }
+    let Some(files) = ballast_corpus::valid_manifests() else { return };
+    let found = files.iter().flat_map(|file| {
+        let documents: Vec<Value> = serde_saphyr::from_multiple(&fs::read_to_string(file).unwrap()).unwrap();
+        documents.into_iter().map(|document| (file.display().to_string(), document))
+    });
     let (mut running, mut undeserved) = (0, Vec::new());
     for (file, given) in found {
         let mut manifest = json!({"metadata": {"namespace": "default"}});

@@ -67,10 +67,6 @@ impl Applied {
         self.names().any(|other| other == name)
     }
 
-    pub fn member_mut(&mut self, name: &str) -> Option<&mut Member> {
-        self.members.iter_mut().find(|member| member.name == name)
-    }
-
     /// Adds members until there are as many as the model asks for.
     pub fn fill(&mut self, model: &Model) {
         while self.members.len() < model.size {

@@ -23,7 +23,8 @@ impl Cql {
     /// Every statement runs at QUORUM. `login` is a role and its password.
     pub async fn connect(hosts: &[String], login: Option<(&str, &str)>) -> Result<Self> {
         ensure!(!hosts.is_empty(), "no pod has an address yet");
-        let profile = ExecutionProfile::builder().consistency(Consistency::Quorum).request_timeout(Some(REQUEST_LIMIT));
+        let profile =
+            ExecutionProfile::builder().consistency(Consistency::Quorum).request_timeout(Some(REQUEST_LIMIT));
         let mut builder = SessionBuilder::new()
             .known_nodes(hosts)
             .default_execution_profile_handle(profile.build().into_handle())
@@ -36,13 +37,16 @@ impl Cql {
 
     /// To the namespace's Cassandra pods, with the `username` and `password` in a Secret.
     pub async fn with_secret(namespace: &Namespace, secret: &str) -> Result<Self> {
-        let (role, password) = (namespace.secret(secret, "username").await?, namespace.secret(secret, "password").await?);
+        let (role, password) =
+            (namespace.secret(secret, "username").await?, namespace.secret(secret, "password").await?);
         Self::connect(&namespace.pod_ips(PODS).await?, Some((&role, &password))).await
     }
 
     /// Runs a statement, and returns any rows with each column as text. Null is the empty string.
     pub async fn query(&self, statement: &str) -> Result<Vec<Vec<String>>> {
-        let result = Box::pin(self.session.query_unpaged(statement, ())).await.with_context(|| statement.to_owned())?;
+        let result = Box::pin(self.session.query_unpaged(statement, ()))
+            .await
+            .with_context(|| statement.to_owned())?;
         if !result.is_rows() {
             return Ok(Vec::new());
         }
@@ -50,7 +54,11 @@ impl Cql {
             Some(CqlValue::Text(text) | CqlValue::Ascii(text)) => text,
             other => other.map(|value| value.to_string()).unwrap_or_default(),
         };
-        result.into_rows_result()?.rows::<Row>()?.map(|row| Ok(row?.columns.into_iter().map(text).collect())).collect()
+        result
+            .into_rows_result()?
+            .rows::<Row>()?
+            .map(|row| Ok(row?.columns.into_iter().map(text).collect()))
+            .collect()
     }
 
     /// Makes the table that [`Self::put`] and [`Self::get`] use, with a replica on each of up to three nodes.
@@ -58,7 +66,9 @@ impl Cql {
         let copies = self.nodes().await?.min(3);
         let replication = format!("{{'class': 'SimpleStrategy', 'replication_factor': {copies}}}");
         self.query(&format!("CREATE KEYSPACE IF NOT EXISTS sample WITH replication = {replication}")).await?;
-        self.query("CREATE TABLE IF NOT EXISTS sample.pairs (key text PRIMARY KEY, value text)").await.map(drop)
+        self.query("CREATE TABLE IF NOT EXISTS sample.pairs (key text PRIMARY KEY, value text)")
+            .await
+            .map(drop)
     }
 
     /// How many nodes the ring has, as one of them sees it.
@@ -67,12 +77,17 @@ impl Cql {
     }
 
     pub async fn put(&self, key: &str, value: &str) -> Result<()> {
-        Box::pin(self.session.query_unpaged("INSERT INTO sample.pairs (key, value) VALUES (?, ?)", (key, value))).await?;
+        Box::pin(
+            self.session.query_unpaged("INSERT INTO sample.pairs (key, value) VALUES (?, ?)", (key, value)),
+        )
+        .await?;
         Ok(())
     }
 
     pub async fn get(&self, key: &str) -> Result<String> {
-        let result = Box::pin(self.session.query_unpaged("SELECT value FROM sample.pairs WHERE key = ?", (key,))).await?;
+        let result =
+            Box::pin(self.session.query_unpaged("SELECT value FROM sample.pairs WHERE key = ?", (key,)))
+                .await?;
         Ok(result.into_rows_result()?.single_row::<(String,)>()?.0)
     }
 }

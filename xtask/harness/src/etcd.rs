@@ -50,7 +50,8 @@ impl Etcdctl {
     }
 
     pub async fn members(&self) -> Result<Vec<Value>> {
-        let mut list: Value = serde_json::from_str(&self.run(&["member", "list", "--write-out=json"]).await?)?;
+        let mut list: Value =
+            serde_json::from_str(&self.run(&["member", "list", "--write-out=json"]).await?)?;
         Ok(serde_json::from_value(list["members"].take())?)
     }
 
@@ -58,7 +59,11 @@ impl Etcdctl {
     pub async fn expect_voters(&self, count: usize) -> Result<()> {
         let members = self.members().await?;
         let votes = |member: &Value| member["isLearner"] != true && member["clientURLs"].is_array();
-        ensure!(members.len() == count && members.iter().all(votes), "the members are {}", Value::from(members));
+        ensure!(
+            members.len() == count && members.iter().all(votes),
+            "the members are {}",
+            Value::from(members)
+        );
         Ok(())
     }
 }

@@ -15,13 +15,14 @@ mod wait;
 use std::panic::{AssertUnwindSafe, resume_unwind};
 
 use anyhow::Result;
+use ballast_corpus::say;
 pub use ballast_sandbox::{BOUNDED_CLASS, NodeAction, Sandbox, images};
 use futures::FutureExt;
 use tokio::sync::RwLock;
 
 pub use crate::{
     audit::{Mark, Write},
-    namespace::{Namespace, condition, is_ready},
+    namespace::{Namespace, condition, finding, is_ready},
     program::{kubectl, run},
     wait::{PATIENCE, eventually, within},
 };
@@ -50,11 +51,6 @@ async fn in_namespace(name: &str, body: impl AsyncFnOnce(&Namespace) -> Result<(
     }
     let deleted = namespace.delete_itself().await;
     outcome.unwrap_or_else(|panic| resume_unwind(panic)).and(deleted)
-}
-
-/// Prints past the test runner's capture.
-fn say(line: &str) {
-    drop(std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()));
 }
 
 /// An administrator's client.

@@ -1,23 +1,14 @@
 //! Manifests as JSON, ready to be edited and applied.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
+use ballast_control::Object;
+use ballast_corpus::shared;
 use ballast_sandbox::files::checkout;
 use serde_json::Value;
 
 use crate::kind::Kind;
-
-/// A path in the folder `shared` beside the checkout. Without that folder it says that the test is skipped.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let folder = checkout().with_file_name("shared");
-    if !folder.exists() {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        crate::say(&format!("SKIPPED {test}: it needs {}", folder.display()));
-        return None;
-    }
-    Some(folder.join(path))
-}
 
 /// The objects of a reported manifest, by file name; `None` as for [`shared`].
 pub fn seed(file: &str) -> Result<Option<Vec<Value>>> {
@@ -37,13 +28,25 @@ pub fn parse(yaml: &str) -> Result<Vec<Value>> {
     ballast::yaml::read(yaml.as_bytes())
 }
 
+/// `body` is the rest of the object.
+pub fn object(kind: Kind, name: &str, body: Value) -> Value {
+    Object::new(kind, "", name, body).body
+}
+
+pub fn secret(name: &str, entries: &[(&str, &str)]) -> Value {
+    ballast_control::secret::object("", name, entries).body
+}
+
 pub fn is_a(object: &Value, kind: Kind) -> bool {
     object["apiVersion"] == kind.api_version && object["kind"] == kind.name
 }
 
 /// The first object of a kind.
 pub fn find(objects: &mut [Value], kind: Kind) -> Result<&mut Value> {
-    objects.iter_mut().find(|object| is_a(object, kind)).with_context(|| format!("no {} among them", kind.name))
+    objects
+        .iter_mut()
+        .find(|object| is_a(object, kind))
+        .with_context(|| format!("no {} among them", kind.name))
 }
 
 pub fn name(object: &Value) -> &str {

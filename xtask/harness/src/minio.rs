@@ -1,6 +1,6 @@
 //! Outside clients of MinIO: `mc` and `sftp`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ballast_sandbox::files;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -26,7 +26,9 @@ impl Login {
     pub async fn root(namespace: &Namespace, secret: &str) -> Result<Self> {
         let script = namespace.secret(secret, "config.env").await?;
         let variable = |name: &str| {
-            let mut values = script.lines().filter_map(|line| line.trim().trim_start_matches("export ").strip_prefix(name));
+            let mut values = script
+                .lines()
+                .filter_map(|line| line.trim().trim_start_matches("export ").strip_prefix(name));
             values.next().unwrap_or_default().trim_matches(['"', '\''])
         };
         Ok(Self::new(variable("MINIO_ROOT_USER="), variable("MINIO_ROOT_PASSWORD=")))
@@ -43,7 +45,10 @@ impl Mc {
     pub fn new(url: &str, login: &Login, authority: &str) -> Result<Self> {
         let home = TempDir::new()?;
         let alias = json!({"url": url, "accessKey": login.user, "secretKey": login.password, "api": "s3v4", "path": "on"});
-        files::write(&home.path().join("config.json"), json!({"version": "10", "aliases": {ALIAS: alias}}).to_string())?;
+        files::write(
+            &home.path().join("config.json"),
+            json!({"version": "10", "aliases": {ALIAS: alias}}).to_string(),
+        )?;
         files::write(&home.path().join("certs/CAs/ca.crt"), authority)?;
         Ok(Self { home, resolve: None })
     }
@@ -62,13 +67,24 @@ impl Mc {
 
     pub async fn run(&self, arguments: &[&str]) -> Result<String> {
         let mut mc = Command::new("mc");
-        run(mc.env("MC_CONFIG_DIR", self.home.path()).arg("--quiet").args(&self.resolve).args(arguments), "").await
+        run(mc.env("MC_CONFIG_DIR", self.home.path()).arg("--quiet").args(&self.resolve).args(arguments), "")
+            .await
     }
 
     pub async fn buckets(&self) -> Result<Vec<String>> {
         let listing = self.run(&["ls", "--json", ALIAS]).await?;
         let entries = serde_json::Deserializer::from_str(&listing).into_iter::<Value>();
-        entries.map(|entry| Ok(entry?["key"].as_str().unwrap_or_default().trim_end_matches('/').into())).collect()
+        entries
+            .map(|entry| Ok(entry?["key"].as_str().unwrap_or_default().trim_end_matches('/').into()))
+            .collect()
+    }
+
+    /// Fails unless exactly `count` drives are online.
+    pub async fn expect_drives(&self, count: u64) -> Result<()> {
+        let info: Value = serde_json::from_str(&self.run(&["admin", "info", "--json", ALIAS]).await?)?;
+        let backend = &info["info"]["backend"];
+        ensure!(backend["onlineDisks"] == count && backend["offlineDisks"] == 0, "the drives are {backend}");
+        Ok(())
     }
 
     /// `path` is `bucket/key`.
@@ -99,7 +115,10 @@ pub async fn sftp(host: &str, login: &Login, commands: &str) -> Result<String> {
         &format!("User={}", login.user),
     ];
     let mut sftp = Command::new("sftp");
-    sftp.env("SSH_ASKPASS", askpass).env("SSH_ASKPASS_REQUIRE", "force").env("SFTP_PASSWORD", &login.password);
-    sftp.args(options.map(|option| format!("-o{option}"))).args(["-F", "none", "-P", "8022", "-b", "-", host]);
+    sftp.env("SSH_ASKPASS", askpass)
+        .env("SSH_ASKPASS_REQUIRE", "force")
+        .env("SFTP_PASSWORD", &login.password);
+    sftp.args(options.map(|option| format!("-o{option}")))
+        .args(["-F", "none", "-P", "8022", "-b", "-", host]);
     run(&mut sftp, commands).await
 }

@@ -27,7 +27,8 @@ impl Namespace {
     pub async fn create(name: &str) -> Result<Self> {
         let this = Self { name: name.into(), client: crate::client().await? };
         if this.find(kind::NAMESPACE, name).await?.is_none() {
-            let object = DynamicObject::new(name, &resource(kind::NAMESPACE.api_version, kind::NAMESPACE.name));
+            let object =
+                DynamicObject::new(name, &resource(kind::NAMESPACE.api_version, kind::NAMESPACE.name));
             this.api(kind::NAMESPACE).create(&PostParams::default(), &object).await?;
         }
         this.wait(kind::SERVICE_ACCOUNT, "default", "exist", |_| true).await?;
@@ -45,14 +46,19 @@ impl Namespace {
         kind.api(self.client.clone(), if kind.namespaced { &self.name } else { "" })
     }
 
+    /// The client for whatever kind the object is.
+    pub fn api_of(&self, object: &Value) -> Api<DynamicObject> {
+        let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+        Api::namespaced_with(self.client.clone(), &self.name, &resource(version, kind))
+    }
+
     /// Applies the objects here, whatever namespace they name, with strict field validation.
     pub async fn apply(&self, objects: &[Value]) -> Result<()> {
         let params = PatchParams::apply(FIELD_MANAGER).force().validation_strict();
         for object in objects.iter().filter(|object| !manifests::is_a(object, kind::NAMESPACE)) {
             let mut object = object.clone();
             object["metadata"]["namespace"] = json!(self.name);
-            let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-            let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.name, &resource(version, kind));
+            let (api, kind) = (self.api_of(&object), &object["kind"]);
             let name = manifests::name(&object);
             let applied = api.patch(name, &params, &Patch::Apply(&object)).await;
             applied.with_context(|| format!("cannot apply {kind} {name}"))?;
@@ -75,7 +81,13 @@ impl Namespace {
 
     /// `labels` is a selector, and may be empty.
     pub async fn list(&self, kind: Kind, labels: &str) -> Result<Vec<Value>> {
-        Ok(self.api(kind).list(&ListParams::default().labels(labels)).await?.iter().map(|item| json!(item)).collect())
+        Ok(self
+            .api(kind)
+            .list(&ListParams::default().labels(labels))
+            .await?
+            .iter()
+            .map(|item| json!(item))
+            .collect())
     }
 
     /// Deletes an object and waits until it is gone, or another has its name.
@@ -91,7 +103,13 @@ impl Namespace {
     }
 
     /// Waits until the object exists and `holds`. `what` completes "waiting for it to ...".
-    pub async fn wait(&self, kind: Kind, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+    pub async fn wait(
+        &self,
+        kind: Kind,
+        name: &str,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
         eventually(&format!("{} {name} to {what}", kind.name), async || {
             let object = self.get(kind, name).await?;
             ensure!(holds(&object), "its status is {}", object["status"]);
@@ -102,6 +120,23 @@ impl Namespace {
 
     pub async fn wait_ready(&self, kind: Kind, name: &str) -> Result<Value> {
         self.wait(kind, name, "be ready", is_ready).await
+    }
+
+    /// Waits until status gives `code` as the reason why the newest edit is not carried out, and returns that finding.
+    pub async fn wait_refused(&self, kind: Kind, name: &str, code: &str) -> Result<Value> {
+        let refused = |object: &Value| {
+            let ready = condition(object, "Ready");
+            ready["reason"] == code && ready["observedGeneration"] == object["metadata"]["generation"]
+        };
+        Ok(finding(&self.wait(kind, name, &format!("say {code}"), refused).await?, code).clone())
+    }
+
+    /// Tells whether any pod was replaced, or any container restarted.
+    pub async fn incarnations(&self) -> Result<Vec<Value>> {
+        let of = |pod: &Value| {
+            json!([pod["metadata"]["uid"], pod["status"]["containerStatuses"][0]["restartCount"]])
+        };
+        Ok(self.list(kind::POD, "").await?.iter().map(of).collect())
     }
 
     pub async fn wait_until_no_pods(&self) -> Result<()> {
@@ -161,6 +196,12 @@ fn resource(api_version: &str, kind: &str) -> ApiResource {
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// The finding with that code, or null.
+pub fn finding<'a>(object: &'a Value, code: &str) -> &'a Value {
+    let mut findings = object["status"]["findings"].as_array().into_iter().flatten();
+    findings.find(|finding| finding["code"] == code).unwrap_or(&Value::Null)
 }
 
 /// `Ready` is true, and speaks of the newest edit.

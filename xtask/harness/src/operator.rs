@@ -81,7 +81,8 @@ async fn running_pod(home: &Namespace) -> Result<Value> {
 
 async fn kill_pod(home: &Namespace, pod: &Value) -> Result<()> {
     let text = |value: &Value| value.as_str().map(String::from).context("the pod does not run");
-    let (node, id) = (text(&pod["spec"]["nodeName"])?, text(&pod["status"]["containerStatuses"][0]["containerID"])?);
+    let (node, id) =
+        (text(&pod["spec"]["nodeName"])?, text(&pod["status"]["containerStatuses"][0]["containerID"])?);
     tokio::task::spawn_blocking(move || Sandbox::current()?.kill_container(&node, &id)).await??;
     // A new pod is spared the kubelet's growing back-off, and a freed lease the wait for it to run out.
     home.api(kind::POD).delete(name(pod), &DeleteParams::default().grace_period(0)).await?;

@@ -16,7 +16,12 @@ pub async fn run(command: &mut Command, input: &str) -> Result<String> {
     drop(child.stdin.take().context("no standard input")?.write_all(input.as_bytes()).await);
     let output = child.wait_with_output().await?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{program} failed ({}): {}", output.status, format!("{stdout}{stderr}").trim());
+    ensure!(
+        output.status.success(),
+        "{program} failed ({}): {}",
+        output.status,
+        format!("{stdout}{stderr}").trim()
+    );
     Ok(stdout.into_owned())
 }
 

@@ -9,7 +9,8 @@ impl Namespace {
     pub async fn report(&self) -> String {
         let mut sections = Vec::new();
         let mut add = |title: &str, text: anyhow::Result<String>| {
-            sections.push(format!("---- {title}\n{}", text.unwrap_or_else(|error| format!("{error:#}")).trim()));
+            sections
+                .push(format!("---- {title}\n{}", text.unwrap_or_else(|error| format!("{error:#}")).trim()));
         };
         for kind in kind::DATABASES {
             for object in self.list(kind, "").await.unwrap_or_default() {
@@ -21,7 +22,10 @@ impl Namespace {
         let tail = format!("--tail={LOG_LINES}");
         for pod in self.list(kind::POD, "").await.unwrap_or_default() {
             let pod = name(&pod);
-            add(&format!("log of {pod}"), self.kubectl(&["logs", pod, "--all-containers", "--ignore-errors", &tail]).await);
+            add(
+                &format!("log of {pod}"),
+                self.kubectl(&["logs", pod, "--all-containers", "--ignore-errors", &tail]).await,
+            );
         }
         let (namespace, selector) = (operator::namespace(), operator::SELECTOR);
         let log = kubectl(&["logs", "--namespace", &namespace, "--selector", selector, "--tail=-1"]).await;

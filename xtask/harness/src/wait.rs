@@ -6,14 +6,18 @@ use anyhow::{Result, anyhow};
 use tokio::time::{sleep, timeout};
 
 pub const PATIENCE: Duration = Duration::from_mins(5);
-const PAUSE: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Tries until `attempt` succeeds; after [`PATIENCE`], fails with its last error.
 pub async fn eventually<T>(what: &str, attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     within(PATIENCE, what, attempt).await
 }
 
-pub async fn within<T>(limit: Duration, what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub async fn within<T>(
+    limit: Duration,
+    what: &str,
+    mut attempt: impl AsyncFnMut() -> Result<T>,
+) -> Result<T> {
     let mut last = anyhow!("the first attempt never ended");
     let attempts = async {
         loop {

@@ -110,7 +110,7 @@ impl Sandbox {
         files::link(&self.path("cni"), tools::conda("cni")?.join("lib/cni"))?;
 
         let guard = Guard { watcher: self.detached(&[], &["watch"]).stdin(Stdio::piped()).spawn()? };
-        let started = self.start(shape).with_context(|| self.explain_failed_start());
+        let started = self.start(shape).with_context(|| self.explain_failure("the sandbox did not start"));
         drop(lock);
         started.map(|()| guard)
     }
@@ -137,15 +137,15 @@ impl Sandbox {
     }
 
     /// Saves the logs, which would otherwise go with the sandbox.
-    fn explain_failed_start(&self) -> String {
+    pub fn explain_failure(&self, what: &str) -> String {
         match self.save_logs() {
-            Ok(logs) => format!("the sandbox did not start; its logs are in {}", logs.display()),
-            Err(error) => format!("the sandbox did not start, and its logs are lost ({error:#})"),
+            Ok(logs) => format!("{what}; the sandbox's logs are in {}", logs.display()),
+            Err(error) => format!("{what}, and the sandbox's logs are lost ({error:#})"),
         }
     }
 
     /// Copies the logs to where they outlast the sandbox.
-    pub fn save_logs(&self) -> Result<PathBuf> {
+    fn save_logs(&self) -> Result<PathBuf> {
         let saved = self.folder.with_added_extension("log");
         files::remove_folder(&saved)?;
         for entry in self.logs().read_dir()? {

@@ -1,8 +1,8 @@
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{ballast, checkout, of_kind};
+use crate::{ballast, of_kind};
 
 const EXAMPLES: [&str; 3] = ["examples/cassandra.yaml", "examples/etcd.yaml", "examples/minio.yaml"];
 const ETCD: &str =
@@ -85,17 +85,13 @@ fn bad_input_is_refused_with_its_cause() {
 
 #[test]
 fn every_file_of_the_corpus_renders_or_says_why() {
-    let corpus = checkout().join("../shared/corpus");
-    let Ok(sources) = fs::read_to_string(corpus.join("SOURCES.tsv")) else {
-        eprintln!("skipped: {} is absent", corpus.display());
+    let Some(files) = ballast_corpus::yaml_files(&["corpus/upstream", "corpus/wild", "corpus/seeds"]) else {
         return;
     };
-    let paths = sources.lines().filter_map(|line| line.split('\t').next());
-    let manifests =
-        paths.filter(|path| ["upstream/", "wild/", "seeds/"].iter().any(|folder| path.starts_with(folder)));
     let mut rendered = 0;
-    for path in manifests.filter(|path| path.contains(".yaml")) {
-        let run = ballast(&["render", corpus.join(path).to_str().unwrap()], "");
+    for file in files {
+        let path = file.to_str().unwrap();
+        let run = ballast(&["render", path], "");
         match run.code {
             Some(0) => rendered += usize::from(!run.objects().is_empty()),
             code => assert!(code == Some(1) && run.stderr.contains("error"), "{path}: {}", run.stderr),

@@ -10,12 +10,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use ballast_agent::etcd::{EMPTY_PATH, METRICS_PORT};
+use http::uri::PathAndQuery;
 use prost::Message;
 use rustls::client::danger::ServerCertVerifier;
 use tonic::{
     Request, Status,
     client::Grpc,
-    codegen::http::uri::PathAndQuery,
     metadata::AsciiMetadataValue,
     transport::{Channel, ClientTlsConfig, Endpoint, Identity},
 };

@@ -15,7 +15,7 @@ pub const FEWEST_TO_ROLL_EPHEMERAL: usize = 3;
 pub fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
     match applied.phase {
         Phase::Upstream => vec![Finding::error(
-            "NotAdopted",
+            "ObservedOnly",
             "spec",
             "Another operator created this cluster. This version of Ballast reports on it and changes nothing.",
             "Undo the edit.",

@@ -3,12 +3,12 @@
 mod info;
 mod sealed;
 mod signature;
-mod trust;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use ballast_control::trust;
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};

@@ -1,1 +1,33 @@
 //! Tests against a real API server with no nodes. `cargo xtask test control` runs them.
+
+#![expect(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod adoption;
+mod crashes;
+mod crds;
+mod installing;
+mod process;
+mod reconciling;
+mod rig;
+mod shapes;
+
+use anyhow::Result;
+use ballast_harness::{Namespace, kubectl, run};
+use tokio::{process::Command, sync::OnceCell};
+
+fn ballast() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_ballast-e2e"))
+}
+
+/// A new namespace, on a server that has the CRDs. It goes with the sandbox.
+async fn namespace(name: &str) -> Result<Namespace> {
+    static CRDS: OnceCell<()> = OnceCell::const_new();
+    let install = async || {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, run(ballast().arg("crds"), "").await?)?;
+        kubectl(&["apply", "--server-side", "--filename", &file.path().to_string_lossy()]).await?;
+        kubectl(&["wait", "--for=condition=Established", "crds", "--all", "--timeout=5m"]).await.map(drop)
+    };
+    CRDS.get_or_try_init(install).await?;
+    Namespace::create(name).await
+}

@@ -32,7 +32,9 @@ async fn a_bounded_volume_fills_up_and_can_grow() -> Result<()> {
         ensure!(refusal.contains("No space left on device"), "{refusal}");
 
         namespace.apply(&[claim("500Mi")]).await?;
-        namespace.wait(kind::CLAIM, "data", "grow", |claim| claim["status"]["capacity"]["storage"] == "500Mi").await?;
+        namespace
+            .wait(kind::CLAIM, "data", "grow", |claim| claim["status"]["capacity"]["storage"] == "500Mi")
+            .await?;
         write(namespace, 310).await.map(drop)
     })
     .await

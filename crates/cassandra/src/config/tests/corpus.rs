@@ -1,6 +1,6 @@
 //! Real manifests over real stock files, and every field of the CRD.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use ballast_agent::cassandra::flags;
 use serde_json::{Value, json};
@@ -48,25 +48,22 @@ fn assert_would_start(node: &Node, path: &str) {
 
 #[test]
 fn every_config_of_the_corpus_would_start_over_the_stock_files() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    let Ok(sources) = fs::read_to_string(corpus.join("SOURCES.tsv")) else {
-        eprintln!("skipped: {} is absent", corpus.display());
+    let (Some(files), Some(stock)) =
+        (ballast_corpus::valid_manifests(), ballast_corpus::shared("corpus/cassandra-conf"))
+    else {
         return;
     };
-    let paths = sources.lines().filter_map(|line| line.split('\t').next());
     let mut seen = Vec::new();
-    for path in paths
-        .filter(|path| ["upstream/", "wild/valid/", "seeds/"].iter().any(|folder| path.starts_with(folder)))
-    {
-        let text = fs::read_to_string(corpus.join(path)).unwrap_or_default();
-        let manifests: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap_or_default();
+    for file in files {
+        let path = &file.display().to_string();
+        let manifests: Vec<Value> = serde_saphyr::from_multiple(&fs::read_to_string(&file).unwrap()).unwrap();
         for datacenter in manifests.iter().flat_map(datacenters) {
             if seen.contains(&datacenter) {
                 continue;
             }
             let server = Server { version: &datacenter.0, memory: Some(64 << 30) };
             let image = image(server.series());
-            for entry in fs::read_dir(corpus.join("cassandra-conf")).unwrap().map(Result::unwrap) {
+            for entry in fs::read_dir(&stock).unwrap().map(Result::unwrap) {
                 // The stock files are of 4.1 and 5.0.
                 let is_5_0_s = entry.file_name() == "cassandra_latest.yaml"
                     || entry.file_name() == "jvm11-server.options";

@@ -1,0 +1,100 @@
+//! K8ssandraCluster and CassandraDatacenter. Each test has the machine to itself, since JVMs need every core.
+
+mod clusters;
+mod datacenters;
+mod seeds;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use ballast_harness::{
+    Namespace,
+    cassandra::{Cql, PODS},
+    kind::{self, Kind},
+    load_image,
+    manifests::name,
+};
+use serde_json::Value;
+
+fn version(image: &str) -> &str {
+    image.trim_start_matches("cassandra:")
+}
+
+/// Applies the resource and waits until it is ready, trying Cassandra's default login on every pod all the while.
+async fn found(namespace: &Namespace, image: &str, kind: Kind, resource: &Value) -> Result<Value> {
+    load_image(image).await?;
+    namespace.restrict().await?;
+    namespace.apply(std::slice::from_ref(resource)).await?;
+    let try_default_login = async || {
+        let mut refusals = Vec::new();
+        for host in namespace.pod_ips(PODS).await? {
+            match Cql::connect(std::slice::from_ref(&host), Some(("cassandra", "cassandra"))).await {
+                Ok(_) => bail!("cassandra/cassandra logged in to {host}"),
+                Err(refusal) => refusals.push(format!("{refusal:#}")),
+            }
+        }
+        Ok(refusals)
+    };
+    let keep_trying = async {
+        loop {
+            try_default_login().await?;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    let ready = tokio::select! {
+        ready = namespace.wait_ready(kind, name(resource)) => ready?,
+        failure = keep_trying => return failure,
+    };
+    let refusals = try_default_login().await?;
+    ensure!(
+        !refusals.is_empty() && refusals.iter().all(|refusal| refusal.contains("cassandra")),
+        "{refusals:#?}"
+    );
+    Ok(ready)
+}
+
+/// Logs in with the generated Secret, checks the ring and the system keyspaces, and writes and reads at QUORUM.
+async fn expect_service(namespace: &Namespace, secret: &str, nodes: usize) -> Result<Cql> {
+    let cql = Cql::with_secret(namespace, secret).await?;
+    ensure!(cql.nodes().await? == nodes, "the ring has {} nodes", cql.nodes().await?);
+    for keyspace in ["system_auth", "system_distributed", "system_traces"] {
+        let query = format!(
+            "SELECT JSON replication FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'"
+        );
+        let row: Value = serde_json::from_str(&cql.query(&query).await?[0][0])?;
+        ensure!(row["replication"]["dc1"] == nodes.min(3).to_string(), "{keyspace} has {row}");
+    }
+    cql.create_table().await?;
+    cql.put("key", "kept").await?;
+    ensure!(cql.get("key").await? == "kept");
+    Ok(cql)
+}
+
+async fn first_pod(namespace: &Namespace) -> Result<Value> {
+    Ok(namespace.list(kind::POD, PODS).await?.remove(0))
+}
+
+/// The options of the JVM that runs in the first pod.
+async fn jvm_flags(namespace: &Namespace) -> Result<Vec<String>> {
+    let script = "cat /proc/$(pidof java)/cmdline";
+    let line = namespace.exec(name(&first_pod(namespace).await?), "cassandra", &["sh", "-c", script]).await?;
+    Ok(line.split('\0').map(String::from).collect())
+}
+
+/// Deletes the resource, applies it again, and expects the same nodes, login and data.
+async fn expect_return(namespace: &Namespace, kind: Kind, resource: &Value, secret: &str) -> Result<()> {
+    let identity = async || {
+        let cql = Cql::with_secret(namespace, secret).await?;
+        let datacenter = namespace.get(kind::CASSANDRA_DATACENTER, "dc1").await?;
+        let nodes = datacenter["status"]["nodeStatuses"].as_object().into_iter().flatten();
+        let ids: Vec<_> = nodes.map(|(_, node)| node["hostID"].clone()).collect();
+        anyhow::Ok((ids, namespace.secret(secret, "password").await?, cql.get("key").await?))
+    };
+    let before = identity().await?;
+    namespace.delete(kind, name(resource)).await?;
+    namespace.wait_until_no_pods().await?;
+    namespace.apply(std::slice::from_ref(resource)).await?;
+    namespace.wait_ready(kind, name(resource)).await?;
+    ensure!(identity().await? == before, "it came back as another cluster");
+    Ok(())
+}

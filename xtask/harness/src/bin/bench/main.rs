@@ -1,0 +1,93 @@
+//! The part of `cargo xtask bench` that runs inside the sandbox: from applying a manifest to the first write by
+//! an outside client, with every member in. Each floor is the same database with no operator.
+
+mod cassandra;
+mod etcd;
+mod minio;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use ballast_harness::{Namespace, eventually, kind};
+use clap::Parser;
+use futures::future::LocalBoxFuture;
+use tokio::{net::TcpStream, time::timeout};
+
+/// Applies a manifest, and returns once a write has succeeded.
+type Trial = for<'a> fn(&'a Namespace) -> LocalBoxFuture<'a, Result<()>>;
+
+struct Contest {
+    system: &'static str,
+    floor: Trial,
+    entries: &'static [(&'static str, Trial)],
+    /// From the floor, in seconds.
+    target: fn(f64) -> f64,
+}
+
+#[derive(Parser)]
+struct Options {
+    systems: Vec<String>,
+    #[arg(long)]
+    runs: usize,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    println!("| Case | Floor, s | Ballast, s | Target, s | Met | Runs of the floor | Runs of Ballast |");
+    println!("|---|---|---|---|---|---|---|");
+    for contest in [etcd::CONTEST, minio::CONTEST, cassandra::CONTEST] {
+        if options.systems.is_empty() || options.systems.iter().any(|system| system == contest.system) {
+            hold(&contest, options.runs).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The floor and the entries take turns, so that a slow spell of the machine meets them all.
+async fn hold(contest: &Contest, runs: usize) -> Result<()> {
+    let (mut floors, mut entries) = (Vec::new(), vec![Vec::new(); contest.entries.len()]);
+    for _ in 0..runs {
+        floors.push(time(contest.floor).await?);
+        for ((_, trial), times) in contest.entries.iter().zip(&mut entries) {
+            times.push(time(*trial).await?);
+        }
+    }
+    let floor = median(&floors);
+    let target = (contest.target)(floor);
+    for ((name, _), times) in contest.entries.iter().zip(entries) {
+        let ours = median(&times);
+        let met = if ours <= target { "Yes" } else { "No" };
+        println!("| {name} | {floor:.1} | {ours:.1} | {target:.1} | {met} | {floors:.1?} | {times:.1?} |");
+    }
+    Ok(())
+}
+
+async fn time(trial: Trial) -> Result<f64> {
+    let namespace = Namespace::create(&format!("bench-{:08x}", rand::random::<u32>())).await?;
+    let started = Instant::now();
+    if let Err(error) = trial(&namespace).await {
+        return Err(error.context(namespace.report().await));
+    }
+    let seconds = started.elapsed().as_secs_f64();
+    namespace.delete_itself().await?;
+    eventually("the machine to be quiet again", async || {
+        ensure!(namespace.find(kind::NAMESPACE, &namespace.name).await?.is_none(), "the namespace remains");
+        ensure!(namespace.list(kind::VOLUME, "").await?.is_empty(), "its volumes remain");
+        Ok(())
+    })
+    .await?;
+    Ok(seconds)
+}
+
+fn median(times: &[f64]) -> f64 {
+    let mut sorted = times.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
+}
+
+/// Real clients back off after a refusal, which would blur the time. They start only once this succeeds.
+async fn knock(address: &str, port: u16) -> Result<()> {
+    timeout(Duration::from_millis(100), TcpStream::connect((address, port))).await??;
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! `cargo xtask bench`
+
+use anyhow::Result;
+use ballast_sandbox::{DnsCache, Sandbox, Shape, process::Run};
+use clap::Args;
+
+use crate::{
+    demo,
+    image::{self, Profile},
+    sandbox, stage,
+};
+
+#[derive(Args)]
+pub struct Options {
+    /// Any of etcd, minio and cassandra. The default is all of them.
+    #[arg(value_parser = ["etcd", "minio", "cassandra"])]
+    systems: Vec<String>,
+    /// Only with the DNS cache in this state. The default is both.
+    #[arg(long)]
+    dns_cache: Option<DnsCache>,
+    /// How many runs each median is taken from.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let sandbox = Sandbox::named("bench")?;
+    sandbox::fetch(&demo::IMAGES)?;
+    let (build, timer) =
+        stage("Building", || Ok((image::build(Profile::Release)?, image::harness_program("bench")?)))?;
+    for dns_cache in options.dns_cache.map_or(vec![DnsCache::Off, DnsCache::On], |only| vec![only]) {
+        stage(&format!("Time to serve, with the DNS cache {dns_cache}"), || {
+            let _guard = sandbox.up(Shape { dns_cache, ..Shape::default() })?;
+            demo::IMAGES.iter().try_for_each(|image| sandbox.load_image(image))?;
+            build.install(&sandbox, &[])?;
+            sandbox.command(&timer)?.arg(format!("--runs={}", options.runs)).args(&options.systems).show()
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! `cargo xtask test`
+
+use anyhow::{Context, Result};
+use ballast_sandbox::{Sandbox, Shape, files, images, process::Run, tools};
+use clap::{Args, ValueEnum};
+
+use crate::{
+    image::{self, Profile},
+    lint, sandbox, stage,
+};
+
+/// Always the whole workspace, so that every layer shares one build.
+const CARGO_TEST: [&str; 4] = ["test", "--locked", "--workspace", "--no-fail-fast"];
+/// These tests mostly wait, so more can run than there are cores.
+const AT_ONCE: &str = "4";
+
+#[derive(Args)]
+pub struct Options {
+    /// The layers to run. The default is all of them.
+    layers: Vec<Layer>,
+    /// For the test runner, such as part of a test's name.
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Layer {
+    /// Formatting, Clippy and the other languages' linters.
+    Lint,
+    /// What needs no cluster.
+    Pure,
+    /// Against a real API server with no nodes.
+    Control,
+    /// Against real nodes and databases, with the release image in a pod.
+    E2e,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let wanted = |layer| options.layers.is_empty() || options.layers.contains(&layer);
+    let arguments = &options.arguments;
+    if wanted(Layer::Control) || wanted(Layer::E2e) {
+        ballast_sandbox::host::require_root()?;
+    }
+    if wanted(Layer::Lint) {
+        stage("Linting", lint::run)?;
+    }
+    if wanted(Layer::Pure) {
+        stage("Pure tests", || {
+            tools::cargo().args(CARGO_TEST).args(["--no-default-features", "--"]).args(arguments).show()
+        })?;
+    }
+    if wanted(Layer::Control) {
+        let shape = Shape { nodes: 0, ..Shape::default() };
+        stage("Control tests", || in_sandbox("control", shape, arguments, |_| Ok(())))?;
+    }
+    if wanted(Layer::E2e) {
+        stage("Fetching Kubernetes and the databases", || sandbox::fetch(&images::TESTED))?;
+        let build = stage("Building the release", || image::build(Profile::Release))?;
+        let install = |sandbox: &Sandbox| build.install(sandbox, &[]);
+        stage("End-to-end tests", || in_sandbox("e2e", Shape::default(), arguments, install))?;
+    }
+    Ok(())
+}
+
+fn in_sandbox(
+    target: &str,
+    shape: Shape,
+    arguments: &[String],
+    prepare: impl FnOnce(&Sandbox) -> Result<()>,
+) -> Result<()> {
+    // Nothing can be downloaded inside.
+    tools::cargo().args(CARGO_TEST).args(["--test", target, "--no-run"]).show()?;
+    let sandbox = Sandbox::named(target)?;
+    let _guard = sandbox.up(shape)?;
+    let mut cargo = sandbox.command(tools::cargo().get_program())?;
+    cargo.args(CARGO_TEST).args(["--offline", "--test", target, "--manifest-path"]);
+    cargo
+        .arg(files::checkout().join("Cargo.toml"))
+        .arg("--")
+        .args(arguments)
+        .env("RUST_TEST_THREADS", AT_ONCE);
+    prepare(&sandbox).and_then(|()| cargo.show()).with_context(|| sandbox.explain_failure("the tests failed"))
+}
