@@ -974,7 +974,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               env:
-                description: More environment for the server. It wins over `configuration`.
+                description: More environment for the server. `configuration` wins over it.
                 items:
                   properties:
                     name:

@@ -18,6 +18,49 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - persistentvolumeclaims
+  - pods
+  - secrets
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cassandra.datastax.com
+  resources:
+  - cassandradatacenters
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cassandra.datastax.com
+  resources:
+  - cassandradatacenters/status
+  verbs:
+  - patch
+- apiGroups:
   - config.k8ssandra.io
   resources:
   - clientconfigs
@@ -52,6 +95,21 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - k8ssandra.io
+  resources:
+  - k8ssandraclusters
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - k8ssandra.io
+  resources:
+  - k8ssandraclusters/status
+  verbs:
+  - patch
+- apiGroups:
   - medusa.k8ssandra.io
   resources:
   - medusabackupjobs
@@ -76,6 +134,17 @@ rules:
   - medusatasks/status
   verbs:
   - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - reaper.k8ssandra.io
   resources:
@@ -155,6 +224,49 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - persistentvolumeclaims
+  - pods
+  - secrets
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cassandra.datastax.com
+  resources:
+  - cassandradatacenters
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cassandra.datastax.com
+  resources:
+  - cassandradatacenters/status
+  verbs:
+  - patch
+- apiGroups:
   - config.k8ssandra.io
   resources:
   - clientconfigs
@@ -189,6 +301,21 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - k8ssandra.io
+  resources:
+  - k8ssandraclusters
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - k8ssandra.io
+  resources:
+  - k8ssandraclusters/status
+  verbs:
+  - patch
+- apiGroups:
   - medusa.k8ssandra.io
   resources:
   - medusabackupjobs
@@ -213,6 +340,17 @@ rules:
   - medusatasks/status
   verbs:
   - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - reaper.k8ssandra.io
   resources:
@@ -295,8 +433,46 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - persistentvolumeclaims
+  - pods
+  - secrets
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - etcd-operator.cozystack.io
   resources:
+  - etcdmembers
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - etcd-operator.cozystack.io
+  resources:
+  - etcdclusters
   - etcddefrags
   - etcdsnapshots
   verbs:
@@ -307,7 +483,9 @@ rules:
 - apiGroups:
   - etcd-operator.cozystack.io
   resources:
+  - etcdclusters/status
   - etcddefrags/status
+  - etcdmembers/status
   - etcdsnapshots/status
   verbs:
   - patch
@@ -316,6 +494,7 @@ rules:
   resources:
   - etcdbackups
   - etcdbackupschedules
+  - etcdclusters
   verbs:
   - get
   - list
@@ -326,8 +505,20 @@ rules:
   resources:
   - etcdbackups/status
   - etcdbackupschedules/status
+  - etcdclusters/status
   verbs:
   - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -362,8 +553,46 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - persistentvolumeclaims
+  - pods
+  - secrets
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - etcd-operator.cozystack.io
   resources:
+  - etcdmembers
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - etcd-operator.cozystack.io
+  resources:
+  - etcdclusters
   - etcddefrags
   - etcdsnapshots
   verbs:
@@ -374,7 +603,9 @@ rules:
 - apiGroups:
   - etcd-operator.cozystack.io
   resources:
+  - etcdclusters/status
   - etcddefrags/status
+  - etcdmembers/status
   - etcdsnapshots/status
   verbs:
   - patch
@@ -383,6 +614,7 @@ rules:
   resources:
   - etcdbackups
   - etcdbackupschedules
+  - etcdclusters
   verbs:
   - get
   - list
@@ -393,8 +625,20 @@ rules:
   resources:
   - etcdbackups/status
   - etcdbackupschedules/status
+  - etcdclusters/status
   verbs:
   - patch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -431,6 +675,48 @@ rules:
   - events
   verbs:
   - create
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - persistentvolumeclaims
+  - pods
+  - secrets
+  - serviceaccounts
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - minio.min.io
+  resources:
+  - tenants
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - minio.min.io
+  resources:
+  - tenants/status
+  verbs:
+  - patch
 - apiGroups:
   - sts.min.io
   resources:
@@ -479,6 +765,73 @@ rules:
   - events
   verbs:
   - create
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - persistentvolumeclaims
+  - pods
+  - secrets
+  - serviceaccounts
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - certificates.k8s.io
+  resourceNames:
+  - kubernetes.io/kubelet-serving
+  resources:
+  - signers
+  verbs:
+  - approve
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - certificatesigningrequests
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - certificates.k8s.io
+  resources:
+  - certificatesigningrequests/approval
+  verbs:
+  - patch
+- apiGroups:
+  - minio.min.io
+  resources:
+  - tenants
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - minio.min.io
+  resources:
+  - tenants/status
+  verbs:
+  - patch
 - apiGroups:
   - sts.min.io
   resources:

@@ -21,6 +21,7 @@ impl Systems {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Images {
     /// Ballast's own image, which is also the agent's.
     #[arg(long, visible_alias = "agent-image", value_name = "REF", default_value_t = Settings::default().agent_image)]

@@ -11,6 +11,8 @@ mod model;
 mod objects;
 mod observe;
 mod plan;
+#[cfg(test)]
+mod tests;
 
 use ballast_control::{Controller, System};
 use ballast_etcd_api::{v1alpha1, v1alpha2};

@@ -8,6 +8,8 @@ mod objects;
 mod observe;
 mod plan;
 mod signing;
+#[cfg(test)]
+mod tests;
 
 use anyhow::Result;
 use ballast_control::{

@@ -41,6 +41,11 @@ pub fn once(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()>
     Ok(())
 }
 
+/// Where the folder that is being filled will be.
+pub fn final_name(partial: &Path) -> PathBuf {
+    partial.with_extension("")
+}
+
 #[cfg(test)]
 mod tests {
     use anyhow::bail;

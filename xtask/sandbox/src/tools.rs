@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::{cache, cmd, files, host, process::Run};
 
@@ -31,10 +32,41 @@ pub fn conda(tool: &str) -> Result<PathBuf> {
         for package in &packages {
             let unpacked = tempfile::tempdir_in(folder)?;
             cmd!(fetch).args(&package[1..]).arg(unpacked.path()).run()?;
+            relocate(unpacked.path(), &cache::final_name(folder))?;
             cmd!("cp", "--archive", "--link", "--force", unpacked.path().join("."), folder).run()?;
         }
         files::set_mode(folder, 0o755)
     })
+}
+
+/// A package's programs name the folder of their libraries by a placeholder, which has room for the real one.
+fn relocate(package: &Path, prefix: &Path) -> Result<()> {
+    let listing: Value = serde_json::from_str(&files::read(&package.join("info/paths.json"))?)?;
+    for entry in
+        listing["paths"].as_array().into_iter().flatten().filter(|entry| entry["file_mode"] == "binary")
+    {
+        let (Some(path), Some(placeholder)) = (entry["_path"].as_str(), entry["prefix_placeholder"].as_str())
+        else {
+            continue;
+        };
+        // Padding with slashes keeps both the path's meaning and every offset in the file.
+        let padded = format!("{:/<1$}", prefix.display().to_string(), placeholder.len());
+        ensure!(
+            padded.len() == placeholder.len(),
+            "the path {} is too long; set BALLAST_CACHE",
+            prefix.display()
+        );
+        let (path, mut from) = (package.join(path), 0);
+        let mut bytes = std::fs::read(&path)?;
+        while let Some(skipped) =
+            bytes[from..].windows(padded.len()).position(|part| part == placeholder.as_bytes())
+        {
+            from += skipped + padded.len();
+            bytes[from - padded.len()..from].copy_from_slice(padded.as_bytes());
+        }
+        files::write(&path, bytes)?;
+    }
+    Ok(())
 }
 
 /// A program of the tool with the same name.

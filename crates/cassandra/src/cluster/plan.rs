@@ -95,11 +95,14 @@ fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) 
     plan.set(Condition::new("RequiresUpdate", false, "", ""));
 }
 
-/// Why a datacenter is not ready.
+/// Why a datacenter is not ready. Its own `Ready` stays true while it grows or restarts, as upstream's does.
 fn hold_up(live: Option<&Datacenter>) -> Option<(&str, &str)> {
-    let current = live.filter(|live| live.status.observed_generation >= Some(live.metadata.generation));
-    match current.and_then(|live| live.status.conditions.iter().find(|condition| condition.kind == "Ready")) {
-        Some(ready) => (!ready.holds()).then_some((&ready.reason, &ready.message)),
+    let status = live.filter(|live| live.status.observed_generation >= Some(live.metadata.generation));
+    let status = status.map(|live| &live.status);
+    let changing =
+        status.is_some_and(|status| status.cassandra_operator_progress.as_deref() == Some("Updating"));
+    match status.and_then(|status| status.conditions.iter().find(|condition| condition.kind == "Ready")) {
+        Some(ready) => (changing || !ready.holds()).then_some((&ready.reason, &ready.message)),
         None => Some(("Applying", "It has yet to take up its spec.")),
     }
 }

@@ -44,15 +44,6 @@ async fn on_4_0_it_grows_rolls_and_refuses_to_shrink() -> Result<()> {
         let edit = async |edit: Value| {
             namespace.patch(K8SSANDRA_CLUSTER, "demo", json!({"spec": {"cassandra": edit}})).await
         };
-        // A datacenter stays ready while it changes, so this is what says that it has finished.
-        let finished = async || {
-            let done = |cluster: &Value| {
-                let progress =
-                    &cluster["status"]["datacenters"]["dc1"]["cassandra"]["cassandraOperatorProgress"];
-                ballast_harness::is_ready(cluster) && progress == "Ready"
-            };
-            namespace.wait(K8SSANDRA_CLUSTER, "demo", "finish the edit", done).await
-        };
         found(namespace, images::CASSANDRA_4_0, K8SSANDRA_CLUSTER, &cluster).await?;
         let cql = expect_service(namespace, SECRET, 1).await?;
         for number in 0..50 {
@@ -60,10 +51,10 @@ async fn on_4_0_it_grows_rolls_and_refuses_to_shrink() -> Result<()> {
         }
 
         edit(json!({"datacenters": sized(2)})).await?;
-        finished().await?;
+        namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
         expect_service(namespace, SECRET, 2).await?;
         edit(json!({"config": {"cassandraYaml": {"concurrent_reads": 12}}})).await?;
-        finished().await?;
+        namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
         let cql = Cql::with_secret(namespace, SECRET).await?;
         let setting =
             cql.query("SELECT value FROM system_views.settings WHERE name = 'concurrent_reads'").await?;

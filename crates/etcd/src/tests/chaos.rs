@@ -1,0 +1,83 @@
+//! Whatever happens on the way, one cluster of the right size serves in the end, and no step was unsafe.
+
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed},
+};
+use serde_json::json;
+
+use super::{APIS, Api, world::World};
+use crate::applied::Applied;
+
+#[derive(Clone, Copy, Debug)]
+enum Event {
+    /// Takes a few steps of the plan, or starts the next pass. Plans grow old between the two.
+    Operator(usize),
+    Kubernetes(usize),
+    OperatorDies,
+    RecordLost,
+    PodLost(usize),
+    VolumeLost(usize),
+    Resize(usize),
+    Edit(usize),
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        30 => (1..20_usize).prop_map(Event::Operator),
+        40 => (0..60_usize).prop_map(Event::Kubernetes),
+        4 => Just(Event::OperatorDies),
+        1 => Just(Event::RecordLost),
+        2 => (0..60_usize).prop_map(Event::PodLost),
+        1 => (0..60_usize).prop_map(Event::VolumeLost),
+        1 => (3..=5_usize).prop_map(Event::Resize),
+        1 => (1..100_usize).prop_map(Event::Edit),
+    ]
+}
+
+fn happen(world: &mut World, api: Api, event: Event) {
+    let names = world.names();
+    let pod = |index: usize| names.get(index % names.len().max(1));
+    // Nothing survives the loss of a quorum's data, so only one member at a time loses its own.
+    let can_lose_data = world.is_whole() && world.steps.is_empty();
+    match event {
+        Event::Operator(steps) => {
+            if world.steps.is_empty() {
+                world.start_pass();
+            }
+            (0..steps).for_each(|_| _ = world.take_step());
+        }
+        Event::Kubernetes(index) => pod(index).into_iter().for_each(|name| world.advance(name)),
+        Event::OperatorDies => world.steps.clear(),
+        Event::RecordLost => (world.applied, world.steps) = (Applied::default(), [].into()),
+        Event::PodLost(index) if can_lose_data || world.model.storage.claim().is_some() => {
+            pod(index).into_iter().for_each(|name| world.lose_pod(name));
+        }
+        Event::VolumeLost(index) if can_lose_data => {
+            pod(index).into_iter().for_each(|name| world.lose_volume(name))
+        }
+        Event::Resize(size) => drop(world.edit(&json!({"replicas": size}))),
+        Event::Edit(count) => drop(world.edit(&api.snapshot_count(count))),
+        Event::PodLost(_) | Event::VolumeLost(_) => {}
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(3), failure_persistence: None, max_shrink_iters: 4000, ..Config::default() })]
+
+    #[test]
+    fn one_cluster_serves_in_the_end(api in select(&APIS), ephemeral: bool, events in vec(event(), 0..300)) {
+        let mut world = World::new(api, &if ephemeral { api.ephemeral() } else { json!({}) });
+        for event in events {
+            happen(&mut world, api, event);
+        }
+        let steps = world.settle();
+
+        prop_assert!(world.status().starts_with("Ready=True"), "{}{steps}", world.status());
+        prop_assert!(world.is_whole());
+        prop_assert_eq!([world.members.len(), world.pods.len()], [world.model.size; 2]);
+        prop_assert_eq!(world.settle(), "");
+    }
+}

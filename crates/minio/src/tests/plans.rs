@@ -1,0 +1,224 @@
+//! The decisions that guard a tenant's data and its service.
+
+use ballast_control::{Action, DIGEST_ANNOTATION, Object, ObjectRef, digest, kind, live::Meta, merge};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{model, pool, tenant};
+use crate::{
+    Plan, Subject, TENANT,
+    applied::Applied,
+    model::{
+        Model, edit,
+        environment::{Document, Documents},
+    },
+    observe::{Observed, Reservation},
+    plan,
+};
+
+const SETTINGS: &str = "MINIO_ROOT_USER=root\nMINIO_ROOT_PASSWORD=password\n";
+
+/// A tenant without TLS, and the cluster as it looks to the planner.
+struct Site {
+    spec: Value,
+    before: Option<Model>,
+    applied: Applied,
+    observed: Observed,
+    annotations: Value,
+}
+
+fn parse<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+impl Site {
+    fn serving() -> Self {
+        let reference = Meta::default().reference(kind::CONFIG_MAP);
+        let reservation = Some(Reservation { reference, tenant: "store".into(), lapsed: false });
+        let (spec, observed) =
+            (json!({"requestAutoCert": false}), Observed { reservation, ..Observed::default() });
+        let mut site =
+            Self { spec, before: None, applied: Applied::default(), observed, annotations: Value::Null };
+        site.configure(SETTINGS);
+        site.pass();
+        site.start_pods();
+        assert!(site.pass().contains("Ready=True"));
+        site
+    }
+
+    fn configure(&mut self, file: &str) {
+        let document = Document { uid: String::new(), entries: [("config.env".into(), file.into())].into() };
+        let documents = Documents::from([((kind::SECRET, "settings".into()), document)]);
+        self.observed.wanted = Some(model(&self.spec).environment.snapshot("store", &documents));
+    }
+
+    fn edit(&mut self, change: &Value) {
+        self.before = Some(model(&self.spec));
+        merge::overlay(&mut self.spec, change);
+    }
+
+    fn plan(&self) -> Plan {
+        let (mut resource, model) = (tenant(&self.spec), model(&self.spec));
+        resource.metadata.annotations = parse(self.annotations.clone());
+        let reference =
+            &ObjectRef { kind: TENANT, namespace: "db".into(), name: "store".into(), uid: String::new() };
+        let (before, applied, now) = (self.before.as_ref(), &self.applied, Timestamp::UNIX_EPOCH);
+        plan::plan(
+            &Subject { reference, resource: &resource, model: &model, before, applied, now },
+            &self.observed,
+        )
+    }
+
+    /// Makes a plan and stores the StatefulSets and snapshots that it applies. Gives its other news.
+    fn pass(&mut self) -> String {
+        let mut plan = self.plan();
+        for step in &plan.steps {
+            match &step.action {
+                Action::Apply(set) if set.kind == kind::STATEFUL_SET => self.store(set),
+                Action::Apply(secret) if secret.kind == kind::SECRET => {
+                    let snapshot = self.observed.wanted.clone().unwrap().ok();
+                    self.observed
+                        .snapshots
+                        .extend(snapshot.map(|snapshot| (snapshot.secret.clone(), snapshot)));
+                }
+                _ => {}
+            }
+        }
+        plan.steps.retain(|step| !matches!(step.action, Action::Apply(_)));
+        (self.applied, self.before) = (plan.applied.clone(), None);
+        plan.to_string()
+    }
+
+    fn store(&mut self, set: &Object) {
+        let mut body = set.body.clone();
+        let metadata = json!({"uid": set.name(), "annotations": {DIGEST_ANNOTATION: ""}});
+        let status = json!({"updateRevision": digest(&body["spec"]["template"])});
+        merge::overlay(&mut body, &json!({"metadata": metadata, "status": status}));
+        self.observed.sets.retain(|other| other.metadata.name != set.name());
+        self.observed.sets.push(parse(body));
+    }
+
+    /// Every pod runs its set's template, on a bound claim, and every drive is online.
+    fn start_pods(&mut self) {
+        let (model, observed) = (model(&self.spec), &mut self.observed);
+        let mut servers = Vec::new();
+        for (index, pool) in model.pools.iter().enumerate() {
+            let set = observed.set(&pool.set).unwrap().clone();
+            for name in pool.pod_names() {
+                let (mut pod, mut claim) =
+                    (set.spec["template"].clone(), set.spec["volumeClaimTemplates"][0].clone());
+                let labels = json!({"controller-revision-hash": set.status.update_revision});
+                let owners = [json!({"uid": pool.set, "controller": true})];
+                merge::overlay(
+                    &mut pod["metadata"],
+                    &json!({"name": name, "labels": labels, "ownerReferences": owners}),
+                );
+                pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+                let metadata = json!({"name": format!("data0-{name}"), "labels": set.metadata.labels});
+                merge::overlay(&mut claim, &json!({"metadata": metadata, "spec": {"volumeName": name}}));
+                observed.pods.push(parse(pod));
+                observed.claims.push(parse(claim));
+                observed.servers.may_stop.insert(name.clone(), true);
+                servers.push(json!({"endpoint": model.pod_host(&name), "drives": [{"state": "ok", "pool_index": index}]}));
+            }
+        }
+        observed.servers.quorum = Some(true);
+        observed.servers.info = Some(parse(json!({"servers": servers, "backend": {"standardSCParity": 2}})));
+    }
+
+    /// How many pods are deleted once the StatefulSets have taken what the next plan applies.
+    fn restarts(&mut self) -> usize {
+        self.pass();
+        self.pass().matches("delete Pod").count()
+    }
+}
+
+#[test]
+fn new_settings_restart_all_servers_and_new_resources_one() {
+    let mut roomier = pool("first", 4, 1);
+    roomier["resources"] = json!({"requests": {"memory": "2Gi"}});
+    for (change, restarts) in [
+        (json!({"env": [{"name": "MINIO_BROWSER", "value": "off"}]}), 4),
+        (json!({"pools": [roomier]}), 1),
+        (json!({"buckets": [{"name": "logs"}]}), 0),
+    ] {
+        let mut site = Site::serving();
+        site.edit(&change);
+        assert_eq!(site.restarts(), restarts, "{change}");
+    }
+}
+
+#[test]
+fn no_server_stops_while_minio_cannot_spare_it() {
+    let mut site = Site::serving();
+    site.observed.servers.may_stop.values_mut().for_each(|may_stop| *may_stop = false);
+    site.edit(&json!({"priorityClassName": "high"}));
+    assert_eq!(site.restarts(), 0);
+    assert!(site.pass().contains("maintenance check does not let store-first-0 stop"));
+}
+
+#[test]
+fn no_server_stops_for_an_image_or_a_pool_that_has_not_started() {
+    for (change, reason) in [
+        (json!({"image": "minio:typo"}), "has shown that the new image works"),
+        (
+            json!({"pools": [pool("first", 4, 1), pool("second", 4, 1)]}),
+            "store-second-0 of the new pool has started",
+        ),
+    ] {
+        let mut site = Site::serving();
+        site.edit(&change);
+        assert_eq!(site.restarts(), 0);
+        assert!(site.pass().contains(reason), "{}", site.pass());
+    }
+}
+
+#[test]
+fn an_edited_secret_restarts_nothing_until_that_is_allowed() {
+    let mut site = Site::serving();
+    site.configure("not an assignment");
+    assert_eq!(site.restarts(), 0);
+    assert!(site.pass().contains("Ready=True") && site.pass().contains("Warning InvalidConfiguration"));
+
+    site.configure(&format!("{SETTINGS}MINIO_BROWSER=off"));
+    assert_eq!(site.restarts(), 0);
+    let advice = site.pass();
+    let (key, value) = advice.split_whitespace().last().and_then(|word| word.split_once('=')).unwrap();
+    site.annotations = json!({key: value});
+    assert_eq!(site.restarts(), 4);
+}
+
+#[test]
+fn an_edit_that_would_hide_data_is_refused_with_or_without_the_record() {
+    for change in [
+        json!({"subPath": "/other"}),
+        json!({"mountPath": "/other"}),
+        json!({"pools": [pool("first", 8, 1)]}),
+        json!({"pools": [pool("renamed", 4, 1)]}),
+        json!({"pools": [pool("earlier", 4, 1), pool("first", 4, 1)]}),
+    ] {
+        let mut site = Site::serving();
+        let before = model(&site.spec);
+        site.edit(&change);
+        assert!(edit::review(&before, &model(&site.spec), &site.applied)[0].is_error(), "{change}");
+
+        (site.applied, site.before) = (Applied::default(), None);
+        let plan = site.plan().to_string();
+        assert!(
+            plan.contains("Error HidesData") && !plan.contains("StatefulSet") && !plan.contains("delete"),
+            "{plan}"
+        );
+    }
+}
+
+#[test]
+fn service_minio_never_passes_to_another_tenant() {
+    let mut site = Site::serving();
+    site.observed.reservation.as_mut().unwrap().tenant = "other".into();
+    site.pass();
+    site.observed.reservation = None;
+    let plan = site.plan().to_string();
+    assert!(plan.contains("apply Service store-minio") && plan.contains("SharedServiceTaken"), "{plan}");
+    assert!(!plan.contains("apply Service minio\n") && !plan.contains("create ConfigMap"), "{plan}");
+}
