@@ -105,9 +105,14 @@ pub struct StatefulSetStatus {
 }
 
 impl StatefulSet {
-    /// Whether a pod was made from an earlier template. Until Kubernetes has seen the latest one, none counts.
-    pub fn outdates(&self, pod: &Pod) -> bool {
+    /// Whether Kubernetes has seen the latest spec.
+    pub fn is_observed(&self) -> bool {
         self.status.observed_generation >= self.metadata.generation
+    }
+
+    /// Whether a pod was made from an earlier template. Until the set [is observed](Self::is_observed), none counts.
+    pub fn outdates(&self, pod: &Pod) -> bool {
+        self.is_observed()
             && pod.metadata.controller().is_some_and(|owner| owner.uid == self.metadata.uid)
             && pod.metadata.label("controller-revision-hash") != Some(&self.status.update_revision)
     }

@@ -36,6 +36,15 @@ pub fn agent_container(name: &str, args: &[&str], settings: &Settings) -> Value 
     })
 }
 
+/// An init container that copies the agent into `volume`. `options` are those of `ballast agent install`.
+pub fn agent_installer(name: &str, volume: &str, options: &[&str], settings: &Settings) -> Value {
+    // Not below `/ballast`, which in this image is the binary.
+    const TARGET: &str = "/mnt/ballast";
+    let mut installer = agent_container(name, &[&["install", TARGET], options].concat(), settings);
+    installer["volumeMounts"] = json!([{"name": volume, "mountPath": TARGET}]);
+    installer
+}
+
 /// An environment variable that holds a field of the pod, such as `status.podIP`.
 pub fn field_env(name: &str, field: &str) -> Value {
     json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": field}}})

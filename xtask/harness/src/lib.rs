@@ -12,7 +12,10 @@ mod program;
 mod report;
 mod wait;
 
-use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::{
+    panic::{AssertUnwindSafe, resume_unwind},
+    time::Duration,
+};
 
 use anyhow::Result;
 use ballast_corpus::say;
@@ -24,7 +27,7 @@ pub use crate::{
     audit::{Mark, Write},
     namespace::{Namespace, condition, finding, is_ready},
     program::{kubectl, run},
-    wait::{PATIENCE, eventually, within},
+    wait::{eventually, within},
 };
 
 static MACHINE: RwLock<()> = RwLock::const_new(());
@@ -37,7 +40,9 @@ pub async fn test(name: &str, body: impl AsyncFnOnce(&Namespace) -> Result<()>) 
 
 /// A [`test`] with no other beside it: for one that kills the operator or a node, or needs every core.
 pub async fn test_alone(name: &str, body: impl AsyncFnOnce(&Namespace) -> Result<()>) -> Result<()> {
-    let _exclusive = MACHINE.write().await;
+    // Queuing would hold back the shared tests that could run meanwhile.
+    let _exclusive =
+        within(Duration::from_hours(1), "the machine", async || Ok(MACHINE.try_write()?)).await?;
     in_namespace(name, body).await
 }
 

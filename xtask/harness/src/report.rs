@@ -2,7 +2,7 @@
 
 use crate::{Namespace, kind, kubectl, manifests::name, operator};
 
-const LOG_LINES: usize = 40;
+const LOG_LINES: usize = 20;
 
 impl Namespace {
     /// Statuses, pods, events, and the ends of the logs.

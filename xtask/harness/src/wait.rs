@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::time::{sleep, timeout};
 
-pub const PATIENCE: Duration = Duration::from_mins(5);
+const PATIENCE_SECONDS: u64 = 300;
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Tries until `attempt` succeeds; after [`PATIENCE`], fails with its last error.
+/// Tries until `attempt` succeeds; after five minutes, or `BALLAST_PATIENCE` seconds, fails with its last error.
 pub async fn eventually<T>(what: &str, attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    within(PATIENCE, what, attempt).await
+    let seconds = std::env::var("BALLAST_PATIENCE").map_or(Ok(PATIENCE_SECONDS), |text| text.parse())?;
+    within(Duration::from_secs(seconds), what, attempt).await
 }
 
 pub async fn within<T>(

@@ -17,8 +17,7 @@ const FIRST_WITH_READYZ: Version = Version(3, 5, 11);
 
 pub fn template(model: &Model) -> Value {
     let secrets = secret_mounts(model);
-    let mut installer = pod::agent_container("ballast", &["install", AGENT_DIR], &model.settings);
-    installer["volumeMounts"] = json!([{"name": "ballast", "mountPath": AGENT_DIR}]);
+    let installer = pod::agent_installer("ballast", "ballast", &[], &model.settings);
     let mut template = json!({"spec": {
         "securityContext": pod::restricted_pod(USER),
         "automountServiceAccountToken": false,

@@ -95,7 +95,8 @@ fn choose(cluster: Cluster, applied: &mut Applied, recorded: &Applied) -> Option
         return change;
     }
     // What was observed about the pods predates a template that only this plan applies.
-    if applied.pod_template != recorded.pod_template && recorded.pod_template.is_some() {
+    let in_transit = cluster.observed.set.as_ref().is_some_and(|set| !set.is_observed());
+    if in_transit || (applied.pod_template != recorded.pod_template && recorded.pod_template.is_some()) {
         return change.or(Some(Move::Wait("Applying the new pod template.".into())));
     }
     restart::next(cluster, applied, change.is_some()).or(change)

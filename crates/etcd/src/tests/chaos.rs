@@ -9,7 +9,7 @@ use proptest::{
 use serde_json::json;
 
 use super::{APIS, Api, world::World};
-use crate::applied::Applied;
+use crate::applied::{Applied, Phase};
 
 #[derive(Clone, Copy, Debug)]
 enum Event {
@@ -41,7 +41,7 @@ fn happen(world: &mut World, api: Api, event: Event) {
     let names = world.names();
     let pod = |index: usize| names.get(index % names.len().max(1));
     // Nothing survives the loss of a quorum's data, so only one member at a time loses its own.
-    let can_lose_data = world.is_whole() && world.steps.is_empty();
+    let can_lose_data = world.is_whole() && world.members.len() > 2 && world.steps.is_empty();
     match event {
         Event::Operator(steps) => {
             if world.steps.is_empty() {
@@ -51,7 +51,10 @@ fn happen(world: &mut World, api: Api, event: Event) {
         }
         Event::Kubernetes(index) => pod(index).into_iter().for_each(|name| world.advance(name)),
         Event::OperatorDies => world.steps.clear(),
-        Event::RecordLost => (world.applied, world.steps) = (Applied::default(), [].into()),
+        // Without the record, a founding that is half done looks like a cluster that lost its quorum.
+        Event::RecordLost if world.applied.phase != Phase::Founding => {
+            (world.applied, world.steps) = (Applied::default(), [].into())
+        }
         Event::PodLost(index) if can_lose_data || world.model.storage.claim().is_some() => {
             pod(index).into_iter().for_each(|name| world.lose_pod(name));
         }
@@ -60,7 +63,7 @@ fn happen(world: &mut World, api: Api, event: Event) {
         }
         Event::Resize(size) => drop(world.edit(&json!({"replicas": size}))),
         Event::Edit(count) => drop(world.edit(&api.snapshot_count(count))),
-        Event::PodLost(_) | Event::VolumeLost(_) => {}
+        Event::RecordLost | Event::PodLost(_) | Event::VolumeLost(_) => {}
     }
 }
 
@@ -70,12 +73,12 @@ proptest! {
     #[test]
     fn one_cluster_serves_in_the_end(api in select(&APIS), ephemeral: bool, events in vec(event(), 0..300)) {
         let mut world = World::new(api, &if ephemeral { api.ephemeral() } else { json!({}) });
-        for event in events {
-            happen(&mut world, api, event);
+        for event in &events {
+            happen(&mut world, api, *event);
         }
         let steps = world.settle();
 
-        prop_assert!(world.status().starts_with("Ready=True"), "{}{steps}", world.status());
+        prop_assert!(world.status().starts_with("Ready=True"), "{}{steps}\nafter {events:?}", world.status());
         prop_assert!(world.is_whole());
         prop_assert_eq!([world.members.len(), world.pods.len()], [world.model.size; 2]);
         prop_assert_eq!(world.settle(), "");

@@ -279,6 +279,7 @@ impl World {
         let owner = json!([{"uid": "workload", "controller": true}]);
         let live = json!({"name": name, "uid": self.serial.to_string(), "ownerReferences": owner});
         merge::overlay(&mut body, &json!({"metadata": live, "spec": {"nodeName": "node"}}));
+        merge::drop_nulls(&mut body);
         self.pods.entry(name.into()).or_insert(Pod { body, started: false });
         self.volumes.entry(name.into()).or_default();
     }

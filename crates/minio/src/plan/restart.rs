@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ballast_control::live::Pod;
+use ballast_control::live::{Pod, StatefulSet};
 use ballast_control::rollout::{self, Member, Next};
 use ballast_control::{Action, kind};
 
@@ -17,23 +17,26 @@ use crate::{Plan, Subject};
 const WHILE_RESTARTING: Duration = Duration::from_millis(500);
 
 pub(super) fn plan(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) -> Option<Wait> {
+    let wait = |message: String| Some(Wait { state: "Restarting MinIO", reason: "Restarting", message });
+    // Until then no pod is known to be up to date, and restarting some pools would only make the outage longer.
+    let in_transit = plan.applied.pools.iter().zip(&subject.model.pools).any(|(record, pool)| {
+        let is_current = |set: &StatefulSet| {
+            let earlier =
+                subject.applied.pool(&record.shape.name).and_then(|earlier| earlier.template.as_ref());
+            set.is_observed()
+                && earlier == record.template.as_ref()
+                && earlier.and_then(peers) == peers(&set.spec["template"])
+        };
+        !observed.set(&pool.set).is_some_and(is_current)
+    });
+    if in_transit {
+        return wait("Waiting for every StatefulSet to have its template.".into());
+    }
     let outdated: Vec<_> = observed.pods.iter().filter(|pod| observed.is_outdated(pod)).collect();
     if outdated.is_empty() {
         return None;
     }
     plan.recheck_in(WHILE_RESTARTING);
-    let wait = |message: String| Some(Wait { state: "Restarting MinIO", reason: "Restarting", message });
-    // Restarting some pools while others cannot follow yet would only make the outage longer.
-    let settled = subject.model.pools.iter().all(|pool| {
-        let recorded = plan.applied.pool(&pool.shape.name).and_then(|record| record.template.as_ref());
-        observed.set(&pool.set).is_some_and(|set| {
-            set.status.observed_generation >= set.metadata.generation
-                && recorded.and_then(peers) == peers(&set.spec["template"])
-        })
-    });
-    if !settled {
-        return wait("Waiting for every StatefulSet to have its template.".into());
-    }
 
     let mut strangers: Vec<_> = outdated.iter().copied().filter(|pod| is_stranger(observed, pod)).collect();
     // With no service to keep up, a correction reaches every pod at once.

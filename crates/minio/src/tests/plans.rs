@@ -129,8 +129,10 @@ impl Site {
 
     /// How many pods are deleted once the StatefulSets have taken what the next plan applies.
     fn restarts(&mut self) -> usize {
-        self.pass();
-        self.pass().matches("delete Pod").count()
+        let first = self.pass();
+        let restarts = self.pass().matches("delete Pod").count();
+        assert!(restarts == 0 || first.contains("Ready=False"), "it was ready before its pods had the edit");
+        restarts
     }
 }
 
@@ -206,7 +208,7 @@ fn an_edit_that_would_hide_data_is_refused_with_or_without_the_record() {
         (site.applied, site.before) = (Applied::default(), None);
         let plan = site.plan().to_string();
         assert!(
-            plan.contains("Error HidesData") && !plan.contains("StatefulSet") && !plan.contains("delete"),
+            plan.contains("Error HidesData") && !plan.contains("StatefulSet") && !plan.contains("\ndelete"),
             "{plan}"
         );
     }

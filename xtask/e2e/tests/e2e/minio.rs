@@ -118,13 +118,12 @@ async fn a_tenant_takes_a_bucket_a_pool_and_new_settings() -> Result<()> {
         mc.run(&["retention", "set", "--default", "governance", "1d", &format!("{ALIAS}/locked")]).await?;
         ensure!(namespace.incarnations().await? == pods, "a new bucket restarted a server");
 
-        let mc =
-            edit(json!({"pools": [first, second], "env": [{"name": "MINIO_SITE_NAME", "value": "$(a) b"}]}))
-                .await?;
+        let mc = edit(json!({"pools": [first, second], "env": [{"name": "MINIO_NOTE", "value": "$(a) b"}]}))
+            .await?;
         mc.expect_drives(8).await?;
         ensure!(mc.get("demo/key").await? == "kept");
         ensure!(
-            namespace.exec("store-pool-0-0", "minio", &["printenv", "MINIO_SITE_NAME"]).await? == "$(a) b\n"
+            namespace.exec("store-pool-0-0", "minio", &["sh", "-c", "echo $MINIO_NOTE"]).await? == "$(a) b\n"
         );
 
         namespace.patch(TENANT, NAME, json!({"spec": {"pools": [first]}})).await?;

@@ -17,8 +17,6 @@ use crate::{
 
 /// The user and group of the official image, and of k8ssandra's.
 const CASSANDRA_ID: u32 = 999;
-/// The binary is at `/ballast` in its own image, so the volume is mounted elsewhere there.
-const INSTALL_DIR: &str = "/mnt/ballast";
 const TOOLS: (&str, &str) = ("ballast", TOOLS_DIR);
 const NODE_CONFIG: (&str, &str) = ("ballast-config", NODE_CONFIG_DIR);
 const TLS: (&str, &str) = ("ballast-tls", TLS_DIR);
@@ -70,10 +68,8 @@ fn security_context(given: &Value) -> Value {
 
 /// The user's own come before `server-config-init`, unless their list names it and so gives it a place.
 fn init_containers(model: &Model, rack: &Rack) -> Vec<Value> {
-    let mut install =
-        pod::agent_container(INSTALL_CONTAINER, &["install", INSTALL_DIR, "--jars"], &model.settings);
+    let mut install = pod::agent_installer(INSTALL_CONTAINER, TOOLS.0, &["--jars"], &model.settings);
     install["resources"] = model.pod.config_resources.clone();
-    install["volumeMounts"] = mounts([(TOOLS.0, INSTALL_DIR)], []);
 
     let mut configure = from_server_image(model, rack, CONFIG_CONTAINER, CONFIGURE_COMMAND);
     configure["resources"] = model.pod.config_resources.clone();
