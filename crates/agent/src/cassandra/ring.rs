@@ -1,9 +1,9 @@
 //! Keeps the agent's view of the node and its ring current.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -60,10 +60,13 @@ const ATTRIBUTES: [&str; 10] = [
 
 /// JMX cannot notify through Jolokia, so this asks: eagerly only while the operator waits on the answer.
 pub async fn watch(agent: &Agent) {
-    let mut eager_looks = AWAITED_LOOKS;
+    let (mut eager_looks, mut advertised) = (AWAITED_LOOKS, false);
     loop {
         let wait = json!([AT_REST.as_millis()]);
         let started = agent.jolokia.call(SHIM, "awaitStarted", wait).await;
+        if !advertised && matches!(started, Ok(true)) {
+            advertised = advertise(agent).await.is_ok();
+        }
         if let Err(error) = refresh(agent, matches!(started, Ok(true))).await {
             tracing::debug!("no view of the ring: {error:#}");
         }
@@ -73,6 +76,23 @@ pub async fn watch(agent: &Agent) {
             sleep(if eager { WHILE_AWAITED } else { AT_REST }).await;
         }
     }
+}
+
+/// 4.0 tells clients the address that it listens on, and some drivers then dial 0.0.0.0.
+async fn advertise(agent: &Agent) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Local {
+        rpc_address: IpAddr,
+    }
+    let told: Vec<Local> = agent.jolokia.cql("SELECT JSON rpc_address FROM system.local", "ONE", &[]).await?;
+    if told.iter().any(|local| local.rpc_address.is_unspecified()) {
+        let row = json!({"key": "local", "rpc_address": agent.yaml.get("broadcast_rpc_address")}).to_string();
+        agent
+            .jolokia
+            .cql::<IgnoredAny>("INSERT INTO system.local JSON ? DEFAULT UNSET", "ONE", &[&row])
+            .await?;
+    }
+    Ok(())
 }
 
 pub async fn refresh(agent: &Agent, started: bool) -> Result<()> {
