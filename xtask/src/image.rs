@@ -41,22 +41,22 @@ pub fn build(profile: Profile) -> Result<Build> {
     let mut cargo = tools::cargo();
     cargo.args(["rustc", "--locked", "--package=ballast", "--bin=ballast"]);
     cargo.args((profile == Profile::Release).then_some("--release"));
-    let built = executable(&mut cargo, &["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"])?;
+    let linked = executable(&mut cargo, &["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"])?;
 
     let (folder, reference, layer) = match profile {
         Profile::Release => (files::checkout().join("dist"), NAME.into(), Layer::Published),
         Profile::Dev => {
-            let tag = &oci::digest(&built)?["sha256:".len()..][..12];
-            (built.with_file_name("image"), format!("{NAME}-{tag}"), Layer::Verbatim)
+            let tag = &oci::digest(&linked)?["sha256:".len()..][..12];
+            (linked.with_file_name("image"), format!("{NAME}-{tag}"), Layer::Verbatim)
         }
     };
     files::remove_folder(&folder)?;
     let build =
         Build { binary: folder.join("ballast"), archive: folder.join("ballast-image.tar"), reference };
-    files::copy(&built, &build.binary)?;
+    files::copy(&linked, &build.binary)?;
 
     let root = tempfile::tempdir_in(&folder)?;
-    files::copy(&built, &root.path().join("ballast"))?;
+    files::copy(&linked, &root.path().join("ballast"))?;
     for jar in [jolokia()?, shim()?] {
         files::copy(&jar, &root.path().join("usr/share/ballast").join(jar.file_name().unwrap_or_default()))?;
     }

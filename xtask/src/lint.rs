@@ -8,7 +8,7 @@ use ballast_sandbox::{cache, cmd, files, process::Run, tools};
 use crate::image::{self, SHIM, SHIM_SOURCES};
 
 const CHECKSTYLE: &str = "com.puppycrawl.tools:checkstyle:10.26.1";
-/// Hadolint would need a Haskell toolchain, and BuildKit's checks a Docker engine.
+/// Hadolint would need a Haskell toolchain, and `BuildKit`'s checks a Docker engine.
 const DOCKERFILE_LINTER: &str = "dockerfile-roast@1.7.0";
 const SHELL_SCRIPTS: [&str; 5] = [
     ".ci/run",

@@ -31,7 +31,7 @@ enum Layer {
     Pure,
     /// Against a real API server with no nodes.
     Control,
-    /// Against real nodes and databases, with the release image in a pod.
+    /// Against real nodes and databases, with the operator in a pod.
     E2e,
 }
 
@@ -55,7 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if wanted(Layer::E2e) {
         stage("Fetching Kubernetes and the databases", || sandbox::fetch(&images::TESTED))?;
-        let build = stage("Building the release", || image::build(Profile::Release))?;
+        let build = stage("Building the image", || image::build(Profile::Dev))?;
         let install = |sandbox: &Sandbox| build.install(sandbox, &[]);
         stage("End-to-end tests", || in_sandbox("e2e", Shape::default(), arguments, install))?;
     }

@@ -198,7 +198,7 @@ fn cassandra_configuration(java: u8, folder: &Path) -> Result<()> {
         match (name.trim_start_matches("conf/"), java) {
             ("jvm-modules.options", 8) => {}
             ("jvm-server.options", 8) => {
-                files::write(&folder.join("jvm.options"), [text, collector].concat())?
+                files::write(&folder.join("jvm.options"), [text, collector].concat())?;
             }
             ("jvm-modules.options", _) => {
                 files::write(&folder.join(format!("jvm{java}-server.options")), [text, collector].concat())?;

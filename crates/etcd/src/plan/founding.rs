@@ -158,8 +158,9 @@ fn start_over(cluster: Cluster, plan: &mut Plan) -> bool {
         spec["serviceName"] != model.headless_service.name
             || spec["volumeClaimTemplates"][0].is_null() != wanted.is_null()
     });
-    let claims_differ = !recorded.is_null()
-        && !(merge::contains(&recorded, &wanted) && merge::contains(&wanted["spec"], &recorded["spec"]));
+    let same_claims =
+        merge::contains(&recorded, &wanted) && merge::contains(&wanted["spec"], &recorded["spec"]);
+    let claims_differ = !recorded.is_null() && !same_claims;
     if !set_differs && !claims_differ {
         return claims().any(|claim| claim.metadata.deleting()) && set.is_none() && recorded.is_null();
     }

@@ -24,7 +24,9 @@ pub fn deliver(cluster: Cluster, plan: &mut Plan) {
             patches.push(Action::Patch(pod.metadata.reference(kind::POD), patch));
         }
     }
-    patches.into_iter().for_each(|patch| plan.push(patch));
+    for patch in patches {
+        plan.push(patch);
+    }
 }
 
 /// Without a quorum there is nothing to join, so an order that has not been used is withdrawn until there is.

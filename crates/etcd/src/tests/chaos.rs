@@ -53,13 +53,17 @@ fn happen(world: &mut World, api: Api, event: Event) {
         Event::OperatorDies => world.steps.clear(),
         // Without the record, a founding that is half done looks like a cluster that lost its quorum.
         Event::RecordLost if world.applied.phase != Phase::Founding => {
-            (world.applied, world.steps) = (Applied::default(), [].into())
+            (world.applied, world.steps) = (Applied::default(), [].into());
         }
         Event::PodLost(index) if can_lose_data || world.model.storage.claim().is_some() => {
-            pod(index).into_iter().for_each(|name| world.lose_pod(name));
+            if let Some(name) = pod(index) {
+                world.lose_pod(name);
+            }
         }
         Event::VolumeLost(index) if can_lose_data => {
-            pod(index).into_iter().for_each(|name| world.lose_volume(name))
+            if let Some(name) = pod(index) {
+                world.lose_volume(name);
+            }
         }
         Event::Resize(size) => drop(world.edit(&json!({"replicas": size}))),
         Event::Edit(count) => drop(world.edit(&api.snapshot_count(count))),

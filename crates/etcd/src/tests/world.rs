@@ -147,7 +147,7 @@ impl World {
         match action {
             Action::Apply(set) if set.kind == kind::STATEFUL_SET => self.set = Some(set),
             Action::Apply(member) if member.kind == MEMBER => {
-                _ = self.member_objects.insert(member.name().into())
+                _ = self.member_objects.insert(member.name().into());
             }
             Action::Create(claim) if claim.kind == kind::CLAIM => {
                 self.volumes.entry(claim.name().trim_start_matches("data-").into()).or_default();

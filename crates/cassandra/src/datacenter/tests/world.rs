@@ -169,7 +169,7 @@ impl World {
         }
         match action {
             Action::Apply(set) if set.kind == kind::STATEFUL_SET => {
-                drop(self.sets.insert(set.name().into(), (index, set)))
+                drop(self.sets.insert(set.name().into(), (index, set)));
             }
             Action::Create(_) => self.lock = self.lock.or(Some(index)),
             Action::Delete(target) => self.delete(&target),
@@ -293,7 +293,7 @@ impl World {
         match pod.progress {
             _ if self.no_storage => {}
             _ if pod.template["spec"]["containers"][0]["image"] == "broken" => {
-                pod.progress = Progress::CrashLoop
+                pod.progress = Progress::CrashLoop;
             }
             Progress::Scheduled => pod.progress = Progress::AgentUp,
             Progress::AgentUp if volume.order.as_ref().is_some_and(finds_seeds) => {
