@@ -2,7 +2,9 @@
 
 FROM rust:1.95-bookworm AS binary
 WORKDIR /src
-COPY . .
+COPY Cargo.toml Cargo.lock ./
+COPY crates crates
+COPY xtask xtask
 RUN cargo rustc --locked --release --package=ballast --bin=ballast -- -Ctarget-feature=+crt-static
 
 FROM maven:3.9-eclipse-temurin-17 AS jars

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -16280,6 +16283,11 @@ spec:
                               fix:
                                 description: What to change.
                                 type: string
+                              object:
+                                description: >-
+                                  The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                                  itself.
+                                type: string
                               severity:
                                 description: An error stops the spec from being applied; a warning does not.
                                 enum:
@@ -16435,6 +16443,11 @@ spec:
                               fix:
                                 description: What to change.
                                 type: string
+                              object:
+                                description: >-
+                                  The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                                  itself.
+                                type: string
                               severity:
                                 description: An error stops the spec from being applied; a warning does not.
                                 enum:
@@ -16527,6 +16540,11 @@ spec:
                               fix:
                                 description: What to change.
                                 type: string
+                              object:
+                                description: >-
+                                  The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                                  itself.
+                                type: string
                               severity:
                                 description: An error stops the spec from being applied; a warning does not.
                                 enum:
@@ -16596,6 +16614,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -16651,6 +16674,9 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -22187,6 +22213,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -22520,6 +22551,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -22876,6 +22912,11 @@ spec:
                           fix:
                             description: What to change.
                             type: string
+                          object:
+                            description: >-
+                              The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                              itself.
+                            type: string
                           severity:
                             description: An error stops the spec from being applied; a warning does not.
                             enum:
@@ -22955,6 +22996,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -23236,6 +23282,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -23369,6 +23420,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -23537,6 +23593,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -23755,6 +23816,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -23893,6 +23959,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -24059,6 +24130,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -24272,6 +24348,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -24421,6 +24502,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -24624,6 +24710,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -26339,6 +26430,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -28545,6 +28641,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.

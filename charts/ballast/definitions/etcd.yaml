@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -584,6 +587,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -767,6 +775,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -990,6 +1003,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -1051,6 +1069,9 @@ spec:
     - jsonPath: .status.readyMembers
       name: Ready
       type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1921,6 +1942,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
@@ -3294,6 +3320,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -3529,6 +3560,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -3717,6 +3753,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.

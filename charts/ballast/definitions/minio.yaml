@@ -27,6 +27,9 @@ spec:
     - jsonPath: .status.healthStatus
       name: Health
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -5813,6 +5816,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -6036,6 +6044,11 @@ spec:
                     fix:
                       description: What to change.
                       type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
+                      type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.
                       enum:
@@ -6162,6 +6175,11 @@ spec:
                       type: string
                     fix:
                       description: What to change.
+                      type: string
+                    object:
+                      description: >-
+                        The object in which it shows, such as `Pod/db-0`, if that is not the resource
+                        itself.
                       type: string
                     severity:
                       description: An error stops the spec from being applied; a warning does not.

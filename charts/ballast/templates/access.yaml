@@ -14,12 +14,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
   - configmaps
   - persistentvolumeclaims
   - pods
@@ -32,6 +26,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
 - apiGroups:
   - apps
   resources:
@@ -134,6 +135,12 @@ rules:
   - medusatasks/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - policy
   resources:
@@ -220,12 +227,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
   - configmaps
   - persistentvolumeclaims
   - pods
@@ -238,6 +239,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
 - apiGroups:
   - apps
   resources:
@@ -340,6 +348,12 @@ rules:
   - medusatasks/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - policy
   resources:
@@ -429,12 +443,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
   - configmaps
   - persistentvolumeclaims
   - pods
@@ -447,6 +455,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
 - apiGroups:
   - apps
   resources:
@@ -508,6 +523,12 @@ rules:
   - etcdclusters/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - policy
   resources:
@@ -549,12 +570,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
   - configmaps
   - persistentvolumeclaims
   - pods
@@ -567,6 +582,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
 - apiGroups:
   - apps
   resources:
@@ -628,6 +650,12 @@ rules:
   - etcdclusters/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - policy
   resources:
@@ -672,12 +700,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
   - configmaps
   - persistentvolumeclaims
   - pods
@@ -691,6 +713,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
 - apiGroups:
   - apps
   resources:
@@ -717,6 +746,12 @@ rules:
   - tenants/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - sts.min.io
   resources:
@@ -762,12 +797,6 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
-  - ""
-  resources:
   - configmaps
   - persistentvolumeclaims
   - pods
@@ -781,6 +810,13 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
 - apiGroups:
   - apps
   resources:
@@ -832,6 +868,12 @@ rules:
   - tenants/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
 - apiGroups:
   - sts.min.io
   resources:

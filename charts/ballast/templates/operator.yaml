@@ -79,6 +79,7 @@ spec:
         - {{ print "--cluster-domain=" $.Values.clusterDomain | toJson }}
         - --health-port=8081
         - --health-ip=$(POD_IP)
+        - --webhook-port=9443
         env:
         - name: POD_NAME
           valueFrom:
@@ -101,6 +102,9 @@ spec:
         ports:
         - containerPort: 8081
           name: health
+          protocol: TCP
+        - containerPort: 9443
+          name: webhook
           protocol: TCP
         readinessProbe:
           httpGet:

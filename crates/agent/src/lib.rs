@@ -3,8 +3,9 @@
 pub mod cassandra;
 pub mod etcd;
 mod install;
-mod minio;
+pub mod minio;
 pub mod names;
+pub mod tls;
 
 /// The subcommands of `ballast agent`.
 #[derive(Debug, clap::Subcommand)]

@@ -1,13 +1,16 @@
 //! Runs before a MinIO server, which would take any empty directory for a new drive and format it.
 
+use std::fs::{create_dir_all, remove_file, write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::names;
 
+/// Before the list of such drives, each with its fault in brackets.
+pub const UNUSABLE: &str = "these drives cannot be written: ";
 const FORMAT_FILE: &str = ".minio.sys/format.json";
 /// How far below a drive's root, and in how many directories of each, to look for another store.
 const DEPTH: usize = 3;
@@ -31,12 +34,30 @@ pub struct Prepare {
 
 impl Prepare {
     pub fn run(self) -> Result<ExitCode> {
-        let limit = if self.is_formatted()? { WAIT_TO_RESTART } else { WAIT_TO_FORMAT };
+        let is_formatted = self.is_formatted()?;
+        if !is_formatted {
+            self.check_writable()?;
+        }
+        let limit = if is_formatted { WAIT_TO_RESTART } else { WAIT_TO_FORMAT };
         if !self.peers.is_empty() {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(names::wait_for(&self.peers, limit));
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// A new pool is formatted only once every drive takes a write, and until then no server tells which does not.
+    fn check_writable(&self) -> Result<()> {
+        let probe = |drive: &PathBuf| {
+            let directory = drive.join(self.sub_path.trim_start_matches('/'));
+            let file = directory.join(".ballast-probe");
+            let written =
+                create_dir_all(&directory).and_then(|()| write(&file, "?")).and_then(|()| remove_file(&file));
+            written.err().map(|error| format!("{} ({})", drive.display(), error.kind()))
+        };
+        let broken: Vec<_> = self.drives.iter().filter_map(probe).collect();
+        ensure!(broken.is_empty(), "{UNUSABLE}{}", broken.join(", "));
+        Ok(())
     }
 
     /// Fails if the drives hold a store only in another directory than the one that the server will use.

@@ -1,11 +1,17 @@
 //! The command line, and the wiring of the systems into one operator.
 
+mod check;
+mod connection;
+mod convert;
+mod daily;
 mod inert;
 pub mod install;
 mod operator;
 mod options;
 mod render;
+mod rules;
 pub mod systems;
+pub mod webhook;
 pub mod yaml;
 
 use std::{
@@ -14,7 +20,7 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::options::{Images, Systems};
 
@@ -24,6 +30,16 @@ use crate::options::{Images, Systems};
 enum Command {
     /// Install or upgrade the CRDs and the operator, and wait until it serves.
     Install(install::Install),
+    /// Find what is wrong with manifests, before they are applied.
+    Check(check::Check),
+    /// Show every cluster at a glance, or one in detail.
+    Status(daily::Status),
+    /// Say why a cluster is not ready, and how to mend it.
+    Why(daily::Why),
+    /// Write a support archive, without secrets.
+    Report(daily::Report),
+    /// Turn k8ssandra 1.x Helm values, or dated manifests, into current manifests.
+    Convert(convert::Convert),
     /// Print the objects that manifests become, without a cluster.
     Render(render::Render),
     /// Print the CRDs.
@@ -35,6 +51,8 @@ enum Command {
         #[command(flatten)]
         images: Images,
     },
+    /// Print the completions for a shell.
+    Completions { shell: clap_complete::Shell },
     /// Run the operator.
     Operator(operator::Run),
     /// Run inside a database pod.
@@ -45,7 +63,10 @@ enum Command {
 pub fn main() -> ExitCode {
     // It fails only if a provider is already set.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    match run(Command::parse()) {
+    let command = parse();
+    // For `check`, 1 means that it found errors.
+    let failure = if matches!(command, Command::Check(_)) { ExitCode::from(2) } else { ExitCode::FAILURE };
+    match run(command) {
         Ok(code) => code,
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) =>
@@ -54,14 +75,33 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            failure
         }
     }
+}
+
+/// kubectl runs a program named `kubectl-ballast` as its own command.
+fn parse() -> Command {
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|path| path.to_string_lossy().contains("kubectl-"));
+    let matches =
+        Command::command().bin_name(if is_plugin { "kubectl ballast" } else { "ballast" }).get_matches();
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Install(install) => runtime()?.block_on(install.run())?,
+        Command::Check(check) => return runtime()?.block_on(check.run()),
+        Command::Status(status) => runtime()?.block_on(status.run())?,
+        Command::Why(why) => return runtime()?.block_on(why.run()),
+        Command::Report(report) => runtime()?.block_on(report.run())?,
+        Command::Convert(convert) => return convert.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "ballast", &mut script);
+            io::stdout().write_all(&script)?;
+        }
         Command::Render(render) => return render.run(),
         Command::Crds(systems) => print(&yaml::write(&systems::crds(&systems.chosen()))?)?,
         Command::Images { files, images } => return render::list_images(&files, &images),

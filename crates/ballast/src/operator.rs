@@ -22,7 +22,8 @@ use tracing_subscriber::EnvFilter;
 use crate::{
     install::NAME,
     options::{Cluster, Systems},
-    systems,
+    rules::Rules,
+    systems, webhook,
 };
 
 /// After this long, a successor waits out the lease instead.
@@ -37,7 +38,10 @@ pub struct Run {
     /// Serve /healthz and /readyz on this port.
     #[arg(long, value_name = "PORT")]
     health_port: Option<u16>,
-    /// The address to serve them on.
+    /// Serve the validating webhook on this port, unless confined to namespaces.
+    #[arg(long, value_name = "PORT")]
+    webhook_port: Option<u16>,
+    /// The address to serve both on.
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     health_ip: IpAddr,
     /// Act without holding the lease. Only safe if no other operator has the same systems and namespaces.
@@ -95,7 +99,13 @@ impl Run {
         ready: &AtomicBool,
     ) -> anyhow::Error {
         let controllers = systems::controllers(&self.systems.chosen());
-        let operator = Operator::start(client, controllers, self.cluster.settings()).await;
+        let operator = Operator::start(client.clone(), controllers, self.cluster.settings()).await;
+        let rules = Rules::new(&self.systems.chosen(), self.cluster.settings());
+        if let Some(port) = self.webhook_port.filter(|_| !rules.settings.confined())
+            && let Err(error) = webhook::serve((self.health_ip, port).into(), rules, client).await
+        {
+            tracing::error!(error = format!("{error:#}"), "running without the webhook");
+        }
         ready.store(true, Ordering::Relaxed);
         let Some(election) = election else { match operator.run().await {} };
         tracing::info!("waiting for the lease");

@@ -45,6 +45,19 @@ impl Images {
     }
 }
 
+#[derive(Args)]
+pub struct Output {
+    /// The format.
+    #[arg(long = "output", short = 'o', value_parser = ["text", "json"], default_value = "text")]
+    format: String,
+}
+
+impl Output {
+    pub fn is_json(&self) -> bool {
+        self.format == "json"
+    }
+}
+
 /// All that shapes the objects made for a resource.
 #[derive(Args)]
 pub struct Cluster {

@@ -30,6 +30,11 @@ use crate::{CassandraDatacenterStatus, Cdc};
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Ready')].status"
 ))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].reason"
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 #[serde(rename_all = "camelCase")]

@@ -16,30 +16,27 @@ mod stargate;
 mod task;
 mod telemetry;
 
-use ballast_core_api::definition;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use ballast_core_api::Definition;
 
 pub use self::{
     backup::*, cdc::*, cluster::*, common::*, datacenter::*, datacenter_status::*, jvm::*, medusa::*,
     reaper::*, remote::*, stargate::*, task::*, telemetry::*,
 };
 
-pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
-        definition::<K8ssandraCluster>(),
-        definition::<CassandraDatacenter>(),
-        definition::<CassandraTask>(),
-        definition::<K8ssandraTask>(),
-        definition::<ScheduledTask>(),
-        definition::<ClientConfig>(),
-        definition::<ReplicatedSecret>(),
-        definition::<MedusaConfiguration>(),
-        definition::<MedusaBackupJob>(),
-        definition::<MedusaBackup>(),
-        definition::<MedusaBackupSchedule>(),
-        definition::<MedusaRestoreJob>(),
-        definition::<MedusaTask>(),
-        definition::<Reaper>(),
-        definition::<Stargate>(),
-    ]
-}
+pub const CRDS: &[Definition] = &[
+    Definition::of::<K8ssandraCluster>(),
+    Definition::of::<CassandraDatacenter>(),
+    Definition::of::<CassandraTask>(),
+    Definition::of::<K8ssandraTask>(),
+    Definition::of::<ScheduledTask>(),
+    Definition::of::<ClientConfig>(),
+    Definition::of::<ReplicatedSecret>(),
+    Definition::of::<MedusaConfiguration>(),
+    Definition::of::<MedusaBackupJob>(),
+    Definition::of::<MedusaBackup>(),
+    Definition::of::<MedusaBackupSchedule>(),
+    Definition::of::<MedusaRestoreJob>(),
+    Definition::of::<MedusaTask>(),
+    Definition::of::<Reaper>(),
+    Definition::of::<Stargate>(),
+];

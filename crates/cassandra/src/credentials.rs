@@ -44,7 +44,7 @@ impl Login {
         let value = |key: &str| {
             let cause = format!("Secret {name} has no text under the key {key}.");
             let value = secret.text(key).filter(|value| !value.is_empty());
-            value.ok_or_else(|| Finding::error("SecretKeyMissing", field, cause, fix))
+            value.ok_or_else(|| Finding::error("KeyMissing", field, cause, fix))
         };
         let (role, password) = (value("username")?, value("password")?);
         if role == "cassandra" && password == "cassandra" {
@@ -141,8 +141,8 @@ mod tests {
     #[test]
     fn an_incomplete_or_default_login_is_refused() {
         let code = |entries: &[(&str, &str)]| read(entries).unwrap_err().code;
-        assert_eq!(code(&[("username", "admin")]), "SecretKeyMissing");
-        assert_eq!(code(&[("username", ""), ("password", "x")]), "SecretKeyMissing");
+        assert_eq!(code(&[("username", "admin")]), "KeyMissing");
+        assert_eq!(code(&[("username", ""), ("password", "x")]), "KeyMissing");
         assert_eq!(code(&[("username", "cassandra"), ("password", "cassandra")]), "DefaultPassword");
     }
 }

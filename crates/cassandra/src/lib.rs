@@ -14,7 +14,7 @@ use ballast_control::{Controller, System};
 pub fn system() -> System {
     System {
         name: "cassandra",
-        crds: ballast_cassandra_api::crds,
+        crds: ballast_cassandra_api::CRDS,
         images: vec![datacenter::model::default_image("<version>")],
         controllers: vec![Controller::of::<cluster::Cluster>(), Controller::of::<datacenter::Datacenter>()],
     }

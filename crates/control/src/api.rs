@@ -23,6 +23,12 @@ impl Api {
         self.send(Request::new(kind.path(namespace)).get(name, &GetParams::default())?).await
     }
 
+    /// `query` is already escaped.
+    pub async fn list(&self, kind: Kind, namespace: &str, query: &str) -> Result<Value> {
+        let request = http::Request::get(format!("{}?{query}", kind.path(namespace))).body(Vec::new())?;
+        Ok(self.send(request).await?.map_or(Value::Array(Vec::new()), |mut list| list["items"].take()))
+    }
+
     pub async fn create(&self, kind: Kind, namespace: &str, body: &Value) -> Result<Value> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         let request = Request::new(kind.path(namespace)).create(&params, serde_json::to_vec(body)?)?;

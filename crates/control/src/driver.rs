@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Kind, Object, ObjectRef, Plan, Reader, Rule, Settings, Watch, Writer};
+use crate::{
+    Kind, Object, ObjectRef, Plan, Reader, Restarts, Rule, Settings, Watch, Writer, diagnosis::Workload,
+};
 
 /// How one kind is run. A pass over a resource goes:
 ///
@@ -97,6 +99,27 @@ pub trait Driver: Sized + 'static {
     /// Ends when the database may have changed in a way that no watch shows. It is dropped at the next pass.
     fn long_poll(_subject: &Subject<'_, Self>, _observed: &Self::Observed) -> Option<BoxFuture<'static, ()>> {
         None
+    }
+
+    /// What the loop looks at in order to say why pods do not run.
+    fn workload<'a>(_model: &Self::Model, _observed: &'a Self::Observed) -> Workload<'a> {
+        Workload::default()
+    }
+
+    /// What `observe` and `plan` would find in the Secrets and ConfigMaps that the spec names.
+    fn check_references(
+        model: &Self::Model,
+        reader: &Reader,
+    ) -> impl Future<Output = Result<Vec<Finding>>> + Send;
+
+    /// The pods that an accepted edit restarts.
+    fn restarts(_before: &Self::Model, _after: &Self::Model, _applied: &Self::Applied) -> Option<Restarts> {
+        None
+    }
+
+    /// A finding about a child that is itself a resource, as one about this resource's own field.
+    fn restate(_model: &Self::Model, _child: &str, finding: Finding) -> Finding {
+        finding
     }
 
     /// Puts an error into upstream's own status fields, and adds any that the schema requires. `status` is the

@@ -19,11 +19,16 @@ pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
 pub const DISRUPTION_BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
+pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub const NODE: Kind = Kind::new("v1", "Node", "nodes").cluster_scoped();
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind::new("v1", "Service", "services");
 pub const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount", "serviceaccounts");
 pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", "statefulsets");
+pub const STORAGE_CLASS: Kind =
+    Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses").cluster_scoped();
+pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume", "persistentvolumes").cluster_scoped();
 
 impl Kind {
     pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
@@ -57,7 +62,7 @@ impl Kind {
     }
 
     /// The API path of this kind's objects in one namespace, or in all if it is empty.
-    pub(crate) fn path(&self, namespace: &str) -> String {
+    pub fn path(&self, namespace: &str) -> String {
         let root = if self.group().is_empty() { "api" } else { "apis" };
         match namespace {
             "" => format!("/{root}/{}/{}", self.api_version, self.plural),

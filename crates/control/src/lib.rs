@@ -4,6 +4,7 @@
 
 mod api;
 mod cache;
+pub mod diagnosis;
 mod driver;
 mod halt;
 pub mod kind;
@@ -18,8 +19,10 @@ pub mod quantity;
 mod reader;
 pub mod rollout;
 mod runtime;
+pub mod schedule;
 pub mod secret;
 mod settings;
+pub mod spelling;
 mod system;
 pub mod trust;
 mod writer;
@@ -31,7 +34,10 @@ pub use kind::Kind;
 pub use object::{DIGEST_ANNOTATION, Object, ObjectRef, Owner, digest};
 pub use plan::{Action, Plan, Step};
 pub use reader::Reader;
-pub use runtime::Operator;
+pub use runtime::{
+    Operator,
+    inspect::{Preview, Restarts},
+};
 pub use settings::Settings;
 pub use system::{Controller, Rendered, Rule, System};
 pub use writer::Writer;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{DIGEST_ANNOTATION, Kind, ObjectRef};
+use crate::{DIGEST_ANNOTATION, Kind, ObjectRef, diagnosis::telling_line};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,6 +53,21 @@ impl Meta {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
+    }
+
+    /// Whether its labels meet one of a selector's `matchExpressions`.
+    pub fn satisfies(&self, expression: &Value) -> bool {
+        let label = self.label(expression["key"].as_str().unwrap_or_default());
+        let mut values = expression["values"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let number = |text: Option<&str>| text?.parse::<i64>().ok();
+        match expression["operator"].as_str() {
+            Some("In") => values.any(|value| Some(value) == label),
+            Some("NotIn") => values.all(|value| Some(value) != label),
+            Some("Exists") => label.is_some(),
+            Some("Gt") => number(label) > number(values.next()),
+            Some("Lt") => label.is_some() && number(label) < number(values.next()),
+            _ => label.is_none(),
+        }
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
@@ -150,6 +165,8 @@ pub struct PodCondition {
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: String,
+    pub image: String,
+    pub ready: bool,
     pub restart_count: u32,
     pub state: ContainerState,
     pub last_state: ContainerState,
@@ -212,11 +229,11 @@ impl Pod {
         })
     }
 
-    fn condition(&self, kind: &str) -> Option<&PodCondition> {
+    pub fn condition(&self, kind: &str) -> Option<&PodCondition> {
         self.status.conditions.iter().find(|condition| condition.kind == kind)
     }
 
-    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
     }
 }
@@ -231,7 +248,7 @@ impl ContainerStatus {
             },
             (None, terminated) => terminated.as_ref().filter(|exit| exit.exit_code != 0)?,
         };
-        let last_words = exit.message.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("see its log.");
+        let last_words = telling_line(&exit.message);
         Some(format!("exited with code {} ({}): {last_words}", exit.exit_code, exit.reason))
     }
 }

@@ -30,6 +30,11 @@ impl Reader {
         Self { api, cache, wake: Arc::default(), topics: Mutex::default() }
     }
 
+    /// One whose every read goes to the API server.
+    pub fn uncached(client: kube::Client) -> Self {
+        Self::new(Api(client), Arc::new(Cache::new([].into(), [].into()).0))
+    }
+
     pub async fn get<T: DeserializeOwned>(
         &self,
         kind: Kind,
@@ -60,7 +65,23 @@ impl Reader {
         namespace: &str,
         (label, value): (&str, &str),
     ) -> Result<Vec<T>> {
+        if !self.cache.watches(kind) {
+            return self.query(kind, namespace, &format!("labelSelector={label}%3D{value}")).await;
+        }
         self.list(Topic::label(kind, namespace, label, value)).await
+    }
+
+    /// Lists from the API server itself, in one namespace or in all if it is empty. `query` is already escaped.
+    pub async fn query<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        query: &str,
+    ) -> Result<Vec<T>> {
+        let items = self.api.list(kind, namespace, query).await;
+        items
+            .and_then(|items| Ok(serde_json::from_value(items)?))
+            .with_context(|| format!("cannot list {}", kind.plural))
     }
 
     /// Every resource of one of Ballast's own kinds in a namespace.

@@ -1,19 +1,26 @@
 //! A system as the binary sees it, with its drivers' types erased.
 
-use ballast_core_api::Finding;
-use futures::{FutureExt, future::BoxFuture};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use anyhow::Result;
+use ballast_core_api::{Definition, Finding};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, ready},
+};
+use kube::Client;
 use serde_json::{Value, json};
 
 use crate::{
-    Driver, Kind, Object, Settings, Watch, kind, merge,
-    runtime::pass::{self, Next, Pass},
+    Driver, Kind, Object, Preview, Settings, Watch, kind,
+    runtime::{
+        inspect,
+        pass::{self, Next, Pass},
+    },
 };
 
 pub struct System {
     /// As `--systems` spells it.
     pub name: &'static str,
-    pub crds: fn() -> Vec<CustomResourceDefinition>,
+    pub crds: &'static [Definition],
     /// The images used where a manifest names none. A tag that follows a spec field is `<version>`.
     pub images: Vec<String>,
     pub controllers: Vec<Controller>,
@@ -27,6 +34,11 @@ pub struct Controller {
     pub(crate) pass: fn(Pass) -> BoxFuture<'static, Next>,
     extra_rules: Vec<Rule>,
     render: fn(&Value, &Settings) -> Rendered,
+    references: fn(Pass) -> BoxFuture<'static, Result<Vec<Finding>>>,
+    preview: fn(Pass) -> BoxFuture<'static, Result<Preview>>,
+    restate: fn(&Value, &Settings, &str, Finding) -> Finding,
+    /// False for a kind that is only stored.
+    pub is_driven: bool,
 }
 
 /// What a manifest becomes. It has no objects if a finding is an error.
@@ -70,6 +82,10 @@ impl Controller {
             pass: |pass| pass::run::<D>(pass).boxed(),
             extra_rules: D::rules(),
             render: render::<D>,
+            references: |pass| inspect::references::<D>(pass).boxed(),
+            preview: |pass| inspect::preview::<D>(pass).boxed(),
+            restate: inspect::restate::<D>,
+            is_driven: true,
         }
     }
 
@@ -81,13 +97,37 @@ impl Controller {
             watches: Vec::new(),
             pass: |pass| pass::run_inert(pass).boxed(),
             extra_rules: Vec::new(),
-            render: |manifest, _| Rendered { objects: Vec::new(), findings: vec![pass::inert(manifest)] },
+            render: |manifest, _| Rendered { objects: Vec::new(), findings: pass::inert(manifest) },
+            references: |_| ready(Ok(Vec::new())).boxed(),
+            preview: |_| ready(Ok(Preview::default())).boxed(),
+            restate: |_, _, _, finding| finding,
+            is_driven: false,
         }
     }
 
     /// `manifest` must have a name and a namespace.
     pub fn render(&self, manifest: &Value, settings: &Settings) -> Rendered {
         (self.render)(manifest, settings)
+    }
+
+    /// What is wrong with the Secrets and ConfigMaps that a sound manifest names.
+    pub async fn check_references(
+        &self,
+        manifest: &Value,
+        settings: &Settings,
+        client: Client,
+    ) -> Result<Vec<Finding>> {
+        (self.references)(Pass::detached(self.kind, manifest, settings, client)).await
+    }
+
+    /// Compares a sound manifest with the spec that was last accepted under its name.
+    pub async fn preview(&self, manifest: &Value, settings: &Settings, client: Client) -> Result<Preview> {
+        (self.preview)(Pass::detached(self.kind, manifest, settings, client)).await
+    }
+
+    /// See [`Driver::restate`].
+    pub fn restate(&self, manifest: &Value, settings: &Settings, child: &str, finding: Finding) -> Finding {
+        (self.restate)(manifest, settings, child, finding)
     }
 
     /// Everything that the operator needs to be allowed in order to run this kind.
@@ -98,7 +138,8 @@ impl Controller {
             .chain([
                 Rule::new(self.kind, &["get", "list", "watch", "patch"]),
                 Rule::new(self.kind, &["patch"]).subresource("status"),
-                Rule::new(kind::EVENT, &["create"]),
+                Rule::new(kind::EVENT, &["create", "list"]),
+                Rule::new(kind::NETWORK_POLICY, &["list"]),
             ])
             .chain(self.extra_rules.iter().cloned())
             .collect()
@@ -110,8 +151,7 @@ fn render<D: Driver>(manifest: &Value, settings: &Settings) -> Rendered {
         Ok(resource) => resource,
         Err(finding) => return Rendered { objects: Vec::new(), findings: vec![finding] },
     };
-    let mut resolved = D::resolve(&resource, settings);
-    unknown_fields(&manifest["spec"], &json!(resource)["spec"], "spec", &mut resolved.findings);
+    let resolved = D::resolve(&resource, settings);
     let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or_default();
     let generated = |name: String| {
         let note = json!({"ballast.dev/generated": "The operator fills this in."});
@@ -122,30 +162,4 @@ fn render<D: Driver>(manifest: &Value, settings: &Settings) -> Rendered {
         secrets.chain(D::objects(model, &D::Applied::default())).collect()
     });
     Rendered { objects, findings: resolved.findings }
-}
-
-/// Finds what was given but not understood, which the API server would refuse. Our types write no zero values,
-/// so a field that holds one proves nothing by its absence.
-fn unknown_fields(given: &Value, understood: &Value, path: &str, findings: &mut Vec<Finding>) {
-    match (given, understood) {
-        (_, Value::Null) if !merge::contains(understood, given) && path != "spec" => {
-            findings.push(Finding::error(
-                "UnknownField",
-                path,
-                "There is no such field.",
-                "Correct or remove it.",
-            ));
-        }
-        (Value::Object(fields), _) => {
-            for (name, value) in fields {
-                unknown_fields(value, &understood[name], &format!("{path}.{name}"), findings);
-            }
-        }
-        (Value::Array(entries), _) => {
-            for (index, entry) in entries.iter().enumerate() {
-                unknown_fields(entry, &understood[index], &format!("{path}[{index}]"), findings);
-            }
-        }
-        _ => {}
-    }
 }

@@ -13,12 +13,24 @@ use kube::{
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-/// The CRD of the kind `K`, with its whole schema.
-pub fn definition<K>() -> CustomResourceDefinition
-where
-    K: CustomResourceExt + HasSpec<Spec: JsonSchema> + HasStatus<Status: JsonSchema>,
-{
-    assemble(K::crd(), structural(K::Spec::json_schema), structural(K::Status::json_schema))
+/// A CRD that is yet to be made. A large one takes milliseconds, which a check of another kind should not pay.
+#[derive(Clone, Copy)]
+pub struct Definition {
+    /// Such as `tenants.minio.min.io`.
+    pub name: fn() -> &'static str,
+    pub build: fn() -> CustomResourceDefinition,
+}
+
+impl Definition {
+    /// That of the kind `K`, with its whole schema.
+    pub const fn of<K>() -> Self
+    where
+        K: CustomResourceExt + HasSpec<Spec: JsonSchema> + HasStatus<Status: JsonSchema>,
+    {
+        let build =
+            || assemble(K::crd(), structural(K::Spec::json_schema), structural(K::Status::json_schema));
+        Self { name: K::crd_name, build }
+    }
 }
 
 fn assemble(

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::codes::{self, Origin};
+
 /// Something that is wrong with a resource or has no effect, and how to mend it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -18,6 +20,9 @@ pub struct Finding {
     pub cause: String,
     /// What to change.
     pub fix: String,
+    /// The object in which it shows, such as `Pod/db-0`, if that is not the resource itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +38,9 @@ impl Finding {
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
+        debug_assert!(codes::origin(code).is_some(), "{code} is not in codes.txt");
         Self {
+            object: None,
             code: code.into(),
             severity: Severity::Error,
             field: field.into(),
@@ -49,6 +56,14 @@ impl Finding {
         fix: impl Into<String>,
     ) -> Self {
         Self { severity: Severity::Warning, ..Self::error(code, field, cause, fix) }
+    }
+
+    pub fn about(self, kind: &str, name: &str) -> Self {
+        Self { object: Some(format!("{kind}/{name}")), ..self }
+    }
+
+    pub fn origin(&self) -> Origin {
+        codes::origin(&self.code).unwrap_or(Origin::Cluster)
     }
 
     pub fn is_error(&self) -> bool {

@@ -3,6 +3,7 @@
 //! The types leave out `None` and empty lists and maps when written. They expect the nulls of a
 //! manifest to have been dropped, as the API server does.
 
+pub mod codes;
 mod condition;
 mod crd;
 mod defaults;
@@ -12,7 +13,7 @@ mod quantity;
 mod reference;
 
 pub use condition::{Condition, ConditionStatus};
-pub use crd::{add_root_field, definition, rule};
+pub use crd::{Definition, add_root_field, rule};
 pub use defaults::{from_defaults, int, is_default, yes};
 pub use embedded::{Core, FreeForm};
 pub use finding::{Finding, Severity};

@@ -2,8 +2,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "it takes printer columns of one type for duplicates")]
 
-use ballast_core_api::definition;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use ballast_core_api::Definition;
 
 /// The group `etcd.aenix.io`.
 pub mod v1alpha1 {
@@ -29,14 +28,12 @@ pub mod v1alpha2 {
     pub use tls::*;
 }
 
-pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
-        definition::<v1alpha1::EtcdCluster>(),
-        definition::<v1alpha1::EtcdBackup>(),
-        definition::<v1alpha1::EtcdBackupSchedule>(),
-        definition::<v1alpha2::EtcdCluster>(),
-        definition::<v1alpha2::EtcdMember>(),
-        definition::<v1alpha2::EtcdSnapshot>(),
-        definition::<v1alpha2::EtcdDefrag>(),
-    ]
-}
+pub const CRDS: &[Definition] = &[
+    Definition::of::<v1alpha1::EtcdCluster>(),
+    Definition::of::<v1alpha1::EtcdBackup>(),
+    Definition::of::<v1alpha1::EtcdBackupSchedule>(),
+    Definition::of::<v1alpha2::EtcdCluster>(),
+    Definition::of::<v1alpha2::EtcdMember>(),
+    Definition::of::<v1alpha2::EtcdSnapshot>(),
+    Definition::of::<v1alpha2::EtcdDefrag>(),
+];

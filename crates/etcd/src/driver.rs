@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use anyhow::Result;
 use ballast_control::{
-    Driver, Kind, Object, Plan, Reader, Resolved, Rule, Settings, Subject, Watch, Writer, kind,
+    Driver, Kind, Object, Plan, Reader, Resolved, Restarts, Rule, Settings, Subject, Watch, Writer,
+    diagnosis::Workload, kind,
 };
 use ballast_core_api::Finding;
 use ballast_etcd_api::{v1alpha1, v1alpha2};
@@ -14,9 +15,9 @@ use serde_json::{Value, json};
 use crate::{
     applied::Applied,
     call::Call,
-    model::{self, Model},
+    model::{self, CLIENT_PORT, Model},
     objects::{self, MEMBER},
-    observe::{self, Observed},
+    observe::{self, Answer, Observed, Seat},
     plan,
 };
 
@@ -111,6 +112,31 @@ impl<R: Resource> Driver for Etcd<R> {
 
     fn plan(subject: &Subject<'_, Self>, observed: &Observed) -> Plan<Applied, Call> {
         plan::plan(subject.model, subject.before, subject.applied, observed, subject.now)
+    }
+
+    fn workload<'a>(_: &Model, observed: &'a Observed) -> Workload<'a> {
+        let seats = || observed.seats.values();
+        let silence = |seat: &'a Seat| match &seat.answer {
+            Answer::Silent(why) if observed.rejection.is_none() => {
+                Some((seat.pod.as_ref()?, CLIENT_PORT, why.as_str()))
+            }
+            _ => None,
+        };
+        Workload {
+            sets: observed.set.iter().collect(),
+            pods: seats().filter_map(|seat| seat.pod.as_ref()).collect(),
+            claims: seats().filter_map(|seat| seat.claim.as_ref()).collect(),
+            silent: seats().filter_map(silence).collect(),
+        }
+    }
+
+    async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
+        Ok(observe::secrets::read(model, reader).await?.faults)
+    }
+
+    fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Restarts> {
+        let pods = applied.names().filter(|_| objects::pod_template(before) != objects::pod_template(after));
+        Restarts::new("one at a time, the leader last", pods.map(String::from))
     }
 
     async fn perform(

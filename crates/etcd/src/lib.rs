@@ -22,7 +22,7 @@ use crate::driver::Etcd;
 pub fn system() -> System {
     System {
         name: "etcd",
-        crds: ballast_etcd_api::crds,
+        crds: ballast_etcd_api::CRDS,
         images: vec![
             model::v1alpha1::DEFAULT_IMAGE.into(),
             format!("{}:v<version>", model::IMAGE_REPOSITORY),

@@ -8,7 +8,7 @@ mod spec;
 mod status;
 mod tenant;
 
-use ballast_core_api::{add_root_field, definition};
+use ballast_core_api::{Definition, add_root_field};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
@@ -18,18 +18,25 @@ pub use spec::*;
 pub use status::*;
 pub use tenant::*;
 
-pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut tenant = definition::<TenantWithoutScheduler>();
-    add_root_field::<Scheduler>(&mut tenant, "scheduler");
+const TENANT: Definition = Definition::of::<TenantWithoutScheduler>();
+const BINDING: Definition = Definition::of::<PolicyBinding>();
+pub const CRDS: &[Definition] =
+    &[Definition { build: tenant, ..TENANT }, Definition { build: binding, ..BINDING }];
 
-    // The two versions have one shape, so they need no conversion.
-    let mut binding = definition::<PolicyBinding>();
+fn tenant() -> CustomResourceDefinition {
+    let mut tenant = (TENANT.build)();
+    add_root_field::<Scheduler>(&mut tenant, "scheduler");
+    tenant
+}
+
+/// The two versions have one shape, so they need no conversion.
+fn binding() -> CustomResourceDefinition {
+    let mut binding = (BINDING.build)();
     let stored = binding.spec.versions[0].clone();
     binding.spec.versions.push(CustomResourceDefinitionVersion {
         name: "v1alpha1".into(),
         storage: false,
         ..stored
     });
-
-    vec![tenant, binding]
+    binding
 }

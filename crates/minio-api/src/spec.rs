@@ -17,6 +17,11 @@ use crate::{Kes, Pool, TenantStatus};
 #[kube(root = "TenantWithoutScheduler")]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.currentState"))]
 #[kube(printcolumn(name = "Health", type_ = "string", json_path = ".status.healthStatus"))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].reason"
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct TenantSpec {

@@ -13,11 +13,13 @@ mod tests;
 
 use anyhow::Result;
 use ballast_control::{
-    Controller, Driver, Kind, Object, Reader, Resolved, Rule, Settings, System, Watch, Writer, kind,
+    Controller, Driver, Kind, Object, Reader, Resolved, Restarts, Rule, Settings, System, Watch, Writer,
+    diagnosis::Workload, kind,
 };
 use ballast_core_api::Finding;
 use ballast_minio_api::Tenant;
 use futures::{FutureExt, future::BoxFuture};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use applied::Applied;
@@ -33,7 +35,7 @@ type Plan = ballast_control::Plan<Applied, Call>;
 pub fn system() -> System {
     System {
         name: "minio",
-        crds: ballast_minio_api::crds,
+        crds: ballast_minio_api::CRDS,
         images: vec![model::DEFAULT_IMAGE.into()],
         controllers: vec![Controller::of::<Tenants>()],
     }
@@ -96,6 +98,26 @@ impl Driver for Tenants {
 
     async fn perform(call: &Call, subject: &Subject<'_>, observed: &Observed, writer: &Writer) -> Result<()> {
         call::perform(call, subject, observed, writer).await
+    }
+
+    fn workload<'a>(_: &Model, observed: &'a Observed) -> Workload<'a> {
+        let silence = observed.servers.silence.as_ref().filter(|_| observed.servers.quorum.is_none());
+        Workload {
+            sets: observed.sets.iter().collect(),
+            pods: observed.pods.iter().chain(&observed.image_checks).collect(),
+            claims: observed.claims.iter().collect(),
+            silent: Vec::from_iter(
+                silence.and_then(|(pod, why)| Some((observed.pod(pod)?, client::PORT, why.as_str()))),
+            ),
+        }
+    }
+
+    async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
+        Ok(plan::of_references(model, &observe::references(model, reader).await?, Timestamp::now()))
+    }
+
+    fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Restarts> {
+        plan::restarts(before, after, applied)
     }
 
     fn long_poll(_: &Subject<'_>, observed: &Observed) -> Option<BoxFuture<'static, ()>> {

@@ -11,7 +11,6 @@ pub const ETCD_MEMBER: Kind = Kind::new("etcd-operator.cozystack.io/v1alpha2", "
 pub const K8SSANDRA_CLUSTER: Kind =
     Kind::new("k8ssandra.io/v1alpha1", "K8ssandraCluster", "k8ssandraclusters");
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces").cluster_scoped();
-pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume", "persistentvolumes").cluster_scoped();
 pub const TENANT: Kind = Kind::new("minio.min.io/v2", "Tenant", "tenants");
 
 /// The resources that describe a database.

@@ -1,6 +1,7 @@
 //! A namespace, and the objects in it as JSON.
 
 use anyhow::{Context, Result, ensure};
+use ballast::webhook::SKIP;
 use ballast_control::secret::Secret;
 use kube::{
     Api, Client,
@@ -27,13 +28,21 @@ impl Namespace {
     pub async fn create(name: &str) -> Result<Self> {
         let this = Self { name: name.into(), client: crate::client().await? };
         if this.find(kind::NAMESPACE, name).await?.is_none() {
-            let object =
+            let mut object =
                 DynamicObject::new(name, &resource(kind::NAMESPACE.api_version, kind::NAMESPACE.name));
+            // Safety must not rest on the webhook, so tests go without it unless they ask.
+            object.metadata.labels = Some([(SKIP.0.into(), SKIP.1.into())].into());
             this.api(kind::NAMESPACE).create(&PostParams::default(), &object).await?;
         }
         this.wait(kind::SERVICE_ACCOUNT, "default", "exist", |_| true).await?;
         this.wait(kind::CONFIG_MAP, "kube-root-ca.crt", "exist", |_| true).await?;
         Ok(this)
+    }
+
+    pub async fn use_webhook(&self) -> Result<()> {
+        self.patch(kind::NAMESPACE, &self.name, json!({"metadata": {"labels": {SKIP.0: null}}}))
+            .await
+            .map(drop)
     }
 
     /// From now on, refuses any pod that fails the `restricted` Pod Security level.

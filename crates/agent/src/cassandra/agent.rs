@@ -102,6 +102,7 @@ impl Agent {
             order: facts.volume.order_state(),
             node: facts.view.as_ref().map(|view| view.node.clone()),
             operations: facts.operations.iter().cloned().collect(),
+            disk_full: facts.volume.is_full(),
             problem: problem.map(Into::into).or_else(|| facts.holdup.clone()),
         };
         let mut hasher = DefaultHasher::new();

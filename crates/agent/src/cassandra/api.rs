@@ -18,7 +18,7 @@ use super::{
         API_PORT, DRAIN_PATH, LIVENESS_PATH, OPERATIONS_PATH, ORDER_PATH, Operation, Order, PROBE_PORT,
         Phase, Poll, READINESS_PATH, Request, STATE_PATH, State, TLS_DIR,
     },
-    tls::OperatorListener,
+    tls::operator_listener,
 };
 
 const LONGEST_POLL: Duration = Duration::from_mins(10);
@@ -32,7 +32,7 @@ pub async fn serve(agent: &Arc<Agent>) -> Result<()> {
         let listener = TcpListener::bind((agent.pod.any_address(), port)).await;
         listener.with_context(|| format!("cannot listen on port {port}"))
     };
-    let listener = OperatorListener::new(bind(API_PORT).await?, TLS_DIR.into());
+    let listener = operator_listener(bind(API_PORT).await?, TLS_DIR.into());
     tokio::spawn(axum::serve(listener, operator_routes(agent)).into_future());
     let probes = probe_routes(agent).into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(bind(PROBE_PORT).await?, probes).into_future());

@@ -206,6 +206,8 @@ pub struct State {
     pub operations: BTreeMap<String, Outcome>,
     /// What holds the node up, in a sentence for the resource's status.
     pub problem: Option<String>,
+    /// Whether the data volume has too little room left for a flush.
+    pub disk_full: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,11 +1,8 @@
 //! Lets only the operator through to the API.
 
 use std::{
-    io,
-    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -15,62 +12,22 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ParsedCertificate, WebPkiClientVerifier},
 };
-use tokio::{
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-};
+use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::protocol::CLIENT_NAME;
+use crate::tls::TlsListener;
 
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
-/// Bounds the memory that strangers can tie up.
-const MOST_HANDSHAKES: usize = 64;
-
-pub struct OperatorListener {
-    tcp: TcpListener,
-    directory: Arc<Path>,
-    /// Side by side, so that a silent client holds up nobody.
-    handshakes: JoinSet<Result<(TlsStream<TcpStream>, SocketAddr)>>,
+pub fn operator_listener(tcp: TcpListener, directory: PathBuf) -> impl Listener<Addr = std::net::SocketAddr> {
+    let directory: Arc<Path> = directory.into();
+    TlsListener::new(tcp, move |stream| handshake(stream, Arc::clone(&directory)))
 }
 
-impl OperatorListener {
-    pub fn new(tcp: TcpListener, directory: PathBuf) -> Self {
-        Self { tcp, directory: directory.into(), handshakes: JoinSet::new() }
-    }
-}
-
-impl Listener for OperatorListener {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                (stream, client) = Listener::accept(&mut self.tcp), if self.handshakes.len() < MOST_HANDSHAKES => {
-                    let directory = Arc::clone(&self.directory);
-                    self.handshakes.spawn(async move { Ok((handshake(stream, &directory).await?, client)) });
-                }
-                Some(Ok(handshake)) = self.handshakes.join_next() => match handshake {
-                    Ok(connection) => return connection,
-                    Err(error) => tracing::warn!("refused a connection to the agent's API: {error:#}"),
-                },
-                else => {}
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.tcp.local_addr()
-    }
-}
-
-async fn handshake(stream: TcpStream, directory: &Path) -> Result<TlsStream<TcpStream>> {
-    stream.set_nodelay(true)?;
+async fn handshake(stream: TcpStream, directory: Arc<Path>) -> Result<TlsStream<TcpStream>> {
     // Read for each connection, which is rare, so that renewed certificates need no restart.
-    let config = server_config(directory).with_context(|| format!("the files in {}", directory.display()))?;
-    let accept = TlsAcceptor::from(Arc::new(config)).accept(stream);
-    let stream = tokio::time::timeout(HANDSHAKE_PATIENCE, accept).await??;
+    let config =
+        server_config(&directory).with_context(|| format!("the files in {}", directory.display()))?;
+    let stream = TlsAcceptor::from(Arc::new(config)).accept(stream).await?;
     // The same CA signs the agents' own certificates.
     let certificate =
         stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
@@ -97,6 +54,8 @@ fn server_config(directory: &Path) -> Result<ServerConfig> {
 
 #[cfg(test)]
 mod tests {
+    use std::net::SocketAddr;
+
     use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 
     use super::*;
@@ -141,7 +100,7 @@ mod tests {
         mount(directory.path(), &ours);
         let tcp = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = tcp.local_addr().unwrap();
-        let listener = OperatorListener::new(tcp, directory.path().into());
+        let listener = operator_listener(tcp, directory.path().into());
         tokio::spawn(axum::serve(listener, axum::Router::new()).into_future());
         let _silent = TcpStream::connect(address).await.unwrap();
 

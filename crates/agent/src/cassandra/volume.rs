@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::statvfs::statvfs;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -52,6 +53,14 @@ impl Volume {
 
     pub fn is_empty(&self) -> bool {
         !self.has_data && self.record.order.is_none()
+    }
+
+    pub fn is_full(&self) -> bool {
+        /// One segment of the commit log.
+        const LEAST_ROOM: u64 = 32 << 20;
+        #[allow(clippy::useless_conversion, reason = "it is narrower on macOS")]
+        statvfs(&self.root)
+            .is_ok_and(|disk| u64::from(disk.blocks_available()) * disk.fragment_size() < LEAST_ROOM)
     }
 
     /// The order that has yet to be carried through.

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use ballast_control::{Kind, Object, kind, live::Pod};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{
-    Api, Client, Config, ResourceExt,
+    Api, Client, ResourceExt,
     api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams},
-    config::KubeConfigOptions,
     runtime::wait::await_condition,
 };
 use serde_json::{Value, json};
@@ -17,25 +16,16 @@ use tokio::time::{sleep, timeout};
 use super::objects::{
     CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, INSTALLATION_LABEL, NAME, ROLE, ROLE_BINDING, SELECTOR,
 };
+use super::webhook::CONFIGURATION;
+use crate::connection::plain;
 
 const FIELD_MANAGER: &str = "ballast-install";
 const CRDS_AT_ONCE: usize = 4;
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
-pub struct Target(Client);
+pub struct Target(pub Client);
 
 impl Target {
-    pub async fn connect(context: Option<String>) -> Result<Self> {
-        let config = match context {
-            Some(_) => {
-                Config::from_kubeconfig(&KubeConfigOptions { context, ..KubeConfigOptions::default() })
-                    .await?
-            }
-            None => Config::infer().await?,
-        };
-        Ok(Self(config.try_into()?))
-    }
-
     /// Another operator's CRD means that it may be running, and two operators must never act on one database.
     pub async fn refuse_foreign_crds(&self, crds: &[Object]) -> Result<()> {
         let live = self.api(super::CRD, "").list_metadata(&ListParams::default()).await.map_err(plain)?;
@@ -107,7 +97,7 @@ impl Target {
     /// An earlier installation may have had more systems or namespaces.
     pub async fn revoke_other_grants(&self, namespace: &str, wanted: &[Object]) -> Result<()> {
         let ours = ListParams::default().labels(&format!("{INSTALLATION_LABEL}={namespace}"));
-        for kind in [CLUSTER_ROLE_BINDING, CLUSTER_ROLE, ROLE_BINDING, ROLE] {
+        for kind in [CONFIGURATION, CLUSTER_ROLE_BINDING, CLUSTER_ROLE, ROLE_BINDING, ROLE] {
             for live in self.api(kind, "").list_metadata(&ours).await.map_err(plain)? {
                 let (within, name) = (live.namespace().unwrap_or_default(), live.name_any());
                 if !wanted
@@ -142,12 +132,4 @@ fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
 
 fn holds(object: &Value, kind: &str) -> bool {
     condition(object, kind).is_some_and(|condition| condition["status"] == "True")
-}
-
-/// The API server's own sentence, without the library's dump of the reply.
-fn plain(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        error => anyhow!("cannot reach the API server: {}", anyhow!(error).root_cause()),
-    }
 }

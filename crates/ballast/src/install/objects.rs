@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use ballast_control::{Controller, Kind, Object, Rule, Settings, System, kind, pod};
 use serde_json::{Value, json};
 
+use super::webhook;
+
 pub const NAME: &str = "ballast";
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const SELECTOR: (&str, &str) = ("app.kubernetes.io/name", NAME);
@@ -69,6 +71,9 @@ pub fn all(namespace: &str, systems: &[System], settings: &Settings) -> Vec<Obje
             objects.extend(access(namespace, system, None));
         }
     }
+    if !settings.confined() {
+        objects.extend(webhook::objects(namespace));
+    }
     objects.extend(operator(&Parameters::new(namespace, systems, settings)));
     objects
 }
@@ -80,7 +85,7 @@ pub fn access(namespace: &str, system: &System, within: Option<&str>) -> [Object
         .iter()
         .flat_map(Controller::rules)
         .filter(|rule| rule.kind.namespaced || within.is_none());
-    grant(namespace, &format!("{NAME}-{}:{namespace}", system.name), within, rules)
+    grant(namespace, &format!("{NAME}-{}:{namespace}", system.name), within, &merged(rules))
 }
 
 pub fn operator(parameters: &Parameters) -> Vec<Object> {
@@ -89,7 +94,8 @@ pub fn operator(parameters: &Parameters) -> Vec<Object> {
         Object::new(kind::SERVICE_ACCOUNT, namespace, NAME, json!({"metadata": {"labels": labels()}}));
     let lease =
         [Rule::new(kind::LEASE, &["create"]), Rule::new(kind::LEASE, &["get", "patch"]).names(&[NAME])];
-    let [role, binding] = grant(namespace, &format!("{NAME}-lease"), Some(namespace), lease.into_iter());
+    let [role, binding] =
+        grant(namespace, &format!("{NAME}-lease"), Some(namespace), &merged(lease.into_iter()));
     vec![account, role, binding, deployment(parameters)]
 }
 
@@ -114,10 +120,14 @@ fn deployment(parameters: &Parameters) -> Object {
             format!("--namespaces={}", parameters.namespaces),
             format!("--cluster-domain={}", parameters.cluster_domain),
             format!("--health-port={HEALTH_PORT}"),
-    "--health-ip=$(POD_IP)",
+            "--health-ip=$(POD_IP)",
+            format!("--webhook-port={}", webhook::PORT),
         ],
         "env": [pod::field_env("POD_NAME", "metadata.name"), pod::field_env("POD_IP", "status.podIP")],
-        "ports": [{"name": "health", "containerPort": HEALTH_PORT, "protocol": "TCP"}],
+        "ports": [
+            {"name": "health", "containerPort": HEALTH_PORT, "protocol": "TCP"},
+            {"name": "webhook", "containerPort": webhook::PORT, "protocol": "TCP"},
+        ],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": "health"}, "periodSeconds": 2, "timeoutSeconds": 5},
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": "health"}, "timeoutSeconds": 5},
         "resources": parameters.resources,
@@ -135,12 +145,7 @@ fn deployment(parameters: &Parameters) -> Object {
     Object::new(DEPLOYMENT, &parameters.namespace, NAME, body)
 }
 
-fn grant(
-    namespace: &str,
-    name: &str,
-    within: Option<&str>,
-    rules: impl Iterator<Item = Rule>,
-) -> [Object; 2] {
+pub(super) fn grant(namespace: &str, name: &str, within: Option<&str>, rules: &[Value]) -> [Object; 2] {
     let (role, binding) =
         if within.is_some() { (ROLE, ROLE_BINDING) } else { (CLUSTER_ROLE, CLUSTER_ROLE_BINDING) };
     let mut labels = labels();
@@ -152,13 +157,13 @@ fn grant(
     });
     let within = within.unwrap_or_default();
     [
-        Object::new(role, within, name, json!({"metadata": {"labels": labels}, "rules": merged(rules)})),
+        Object::new(role, within, name, json!({"metadata": {"labels": labels}, "rules": rules})),
         Object::new(binding, within, name, bound),
     ]
 }
 
 /// One rule for all the resources of a group that allow the same.
-fn merged(rules: impl Iterator<Item = Rule>) -> Vec<Value> {
+pub(super) fn merged(rules: impl Iterator<Item = Rule>) -> Vec<Value> {
     let mut verbs_by_resource = BTreeMap::<_, BTreeSet<&str>>::new();
     for Rule { kind, subresource, verbs, names } in rules {
         let resource =
@@ -176,6 +181,6 @@ fn merged(rules: impl Iterator<Item = Rule>) -> Vec<Value> {
     resources_by_verbs.into_iter().map(rule).collect()
 }
 
-fn labels() -> Value {
+pub(super) fn labels() -> Value {
     json!({SELECTOR.0: SELECTOR.1})
 }

@@ -18,6 +18,7 @@ fn the_generated_files_of_the_chart_are_fresh() {
     let mut files = vec![
         ("templates/operator.yaml".to_owned(), template(objects::operator(&parameters()))),
         ("templates/access.yaml".to_owned(), access()),
+        ("templates/webhook.yaml".to_owned(), webhook()),
     ];
     for system in systems::all() {
         files.push((
@@ -58,6 +59,11 @@ fn parameters() -> Parameters {
         pod_security_context: json!(value("podSecurityContext")),
         placement: placement.into_iter().map(|field| (field, value(field))).collect(),
     }
+}
+
+fn webhook() -> String {
+    let objects = template(ballast::install::webhook::objects(&parameters().namespace));
+    format!("{{{{- if not $.Values.namespaces }}}}\n{objects}{{{{- end }}}}\n")
 }
 
 fn access() -> String {

@@ -116,6 +116,14 @@ impl Driver for Cluster {
             .await
     }
 
+    async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
+        Ok(Vec::from_iter(observe::missing_storage_secret(model, reader).await?))
+    }
+
+    fn restate(model: &Model, child: &str, finding: Finding) -> Finding {
+        model.find(child).map_or_else(|| finding.clone(), |datacenter| datacenter.origin.restate(&finding))
+    }
+
     fn report_error(status: &mut Value, finding: &Finding) {
         status["error"] = json!(finding.to_string());
     }

@@ -171,7 +171,7 @@ impl Model {
                 _ => return None,
             };
             let cause = format!("There is another datacenter named {name}.");
-            Some(Finding::error("NameCollides", origin.path(setting), cause, "Give each a name of its own."))
+            Some(Finding::error("DuplicateName", origin.path(setting), cause, "Give each a name of its own."))
         })
     }
 
@@ -184,7 +184,7 @@ fn incomplete(name: &str, origin: &Origin) -> Finding {
     if name.is_empty() || dns_label(name) != name {
         let fix = "Use lower-case letters, digits and hyphens, and put any other name in datacenterName.";
         let cause = format!("{name:?} cannot name a Kubernetes object.");
-        return Finding::error("NameInvalid", origin.path("metadata.name"), cause, fix);
+        return Finding::error("InvalidName", origin.path("metadata.name"), cause, fix);
     }
     let cause = format!("Neither the cluster nor datacenter {name} has a version.");
     Finding::error("Required", "spec.cassandra.serverVersion", cause, "Set it, such as to 5.0.9.")

@@ -6,6 +6,7 @@ use ballast_control::{
     ObjectRef, Reader, Subject, kind,
     live::{Bare, Claim, Meta},
 };
+use ballast_core_api::Finding;
 use serde::Deserialize;
 
 use super::{Cluster, model::Model};
@@ -19,7 +20,7 @@ pub(crate) struct Observed {
     pub(super) datacenters: Vec<Datacenter>,
     pub(super) services: Vec<ObjectRef>,
     pub(super) superuser_secret_exists: bool,
-    pub(super) storage_secret_exists: bool,
+    pub(super) storage_fault: Option<Finding>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -43,11 +44,17 @@ pub(super) async fn observe(subject: &Subject<'_, Cluster>, reader: &Reader) -> 
         datacenters,
         services: reader.made_for(owner, &[kind::SERVICE]).await?,
         superuser_secret_exists: exists(&model.superuser_secret).await?,
-        storage_secret_exists: match &model.storage_secret {
-            Some(name) => exists(name).await?,
-            None => false,
-        },
+        storage_fault: missing_storage_secret(model, reader).await?,
     })
+}
+
+pub(super) async fn missing_storage_secret(model: &Model, reader: &Reader) -> Result<Option<Finding>> {
+    let Some(name) = &model.storage_secret else { return Ok(None) };
+    Ok(reader.get::<Bare>(kind::SECRET, &model.namespace, name).await?.is_none().then(|| {
+        let field = "spec.medusa.storageProperties.storageSecretRef.name";
+        let cause = format!("Secret {name} does not exist. Cassandra runs without it.");
+        Finding::warning("SecretMissing", field, cause, "Create it, or remove the reference.")
+    }))
 }
 
 pub(super) async fn has_volumes(model: &Model, reader: &Reader) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! Keeps a cluster's datacenters in step with it, and sums up what they report.
 
 use ballast_control::{Action, Driver, Subject, rollout::template_in_force};
-use ballast_core_api::{Condition, Finding};
+use ballast_core_api::Condition;
 use serde_json::{Map, json};
 
 use super::{
@@ -54,16 +54,7 @@ fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed
 
 fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) {
     let model = subject.model;
-    if let Some(name) = model.storage_secret.as_ref().filter(|_| !observed.storage_secret_exists) {
-        let field = "spec.medusa.storageProperties.storageSecretRef.name";
-        let cause = format!("Secret {name} does not exist. Cassandra runs without it.");
-        plan.findings.push(Finding::warning(
-            "SecretMissing",
-            field,
-            cause,
-            "Create it, or remove the reference.",
-        ));
-    }
+    plan.findings.extend(observed.storage_fault.clone());
     let live = |name: &str| observed.datacenters.iter().find(|datacenter| datacenter.metadata.name == name);
     for wanted in &model.datacenters {
         let findings = live(wanted.resource.name()).into_iter().flat_map(|live| &live.status.findings);

@@ -104,7 +104,7 @@ fn findings_name_the_field_where_the_user_wrote_it() {
 
 #[test]
 fn ready_follows_the_datacenters_present_spec_and_passes_on_its_errors() {
-    let spec = json!({"medusa": {"storageProperties": {"storageSecretRef": {"name": "bucket-key"}}}});
+    let spec = json!({});
     let first = plan(&spec, &Applied::default(), &ours(), &ready(2));
     let mut refusing = ready(2);
     refusing["findings"] =

@@ -19,7 +19,7 @@ impl Report {
     }
 
     pub fn no_effect(&mut self, field: &str, cause: impl AsRef<str>, fix: impl Into<String>) {
-        self.warn("ConfigHasNoEffect", field, format!("{} It is left out.", cause.as_ref()), fix);
+        self.warn("NoEffect", field, format!("{} It is left out.", cause.as_ref()), fix);
     }
 
     pub fn warn(&mut self, code: &str, field: &str, cause: impl Into<String>, fix: impl Into<String>) {

@@ -66,7 +66,7 @@ pub fn read(
                 series.name()
             );
             report.warn(
-                "ConfigHasNoEffect",
+                "NoEffect",
                 &entry.path,
                 cause,
                 "Unless the image has that Java, move it to the options for every Java.",

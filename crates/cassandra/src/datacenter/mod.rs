@@ -11,13 +11,17 @@ mod plan;
 mod tests;
 
 use anyhow::Result;
+use ballast_agent::cassandra::protocol::API_PORT;
 use ballast_cassandra_api::CassandraDatacenter;
-use ballast_control::{Driver, Kind, Object, Plan, Reader, Resolved, Settings, Subject, Watch, Writer, kind};
+use ballast_control::{
+    Driver, Kind, Object, Plan, Reader, Resolved, Restarts, Settings, Subject, Watch, Writer,
+    diagnosis::Workload, kind,
+};
 use ballast_core_api::Finding;
 use futures::future::BoxFuture;
 
 use self::{applied::Applied, model::Model, observe::Observed, perform::Call};
-use crate::names::CLUSTER_LABEL;
+use crate::names::{CLUSTER_LABEL, set_of};
 
 pub(crate) const KIND: Kind =
     Kind::new("cassandra.datastax.com/v1beta1", "CassandraDatacenter", "cassandradatacenters");
@@ -84,6 +88,33 @@ impl Driver for Datacenter {
         writer: &Writer,
     ) -> Result<()> {
         perform::perform(call, subject.model, observed, writer).await
+    }
+
+    fn workload<'a>(model: &Model, observed: &'a Observed) -> Workload<'a> {
+        let asked = observed.nodes.values().filter(|node| node.client.is_some());
+        Workload {
+            sets: observed.sets.iter().collect(),
+            pods: observed.nodes.values().map(|node| &node.pod).collect(),
+            claims: observed.claims.iter().filter(|claim| model.owns(&claim.metadata)).collect(),
+            silent: asked
+                .filter_map(|node| Some((&node.pod, API_PORT, node.answer.as_ref().err()?.as_str())))
+                .collect(),
+        }
+    }
+
+    async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
+        Ok(plan::of_references(model, &observe::references(model, reader).await?))
+    }
+
+    fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Restarts> {
+        let pods = before.pods();
+        let edited =
+            before.racks.iter().filter(|rack| objects::shape(before, rack) != objects::shape(after, rack));
+        let pods = edited.flat_map(|rack| pods.iter().rev().filter(|pod| set_of(pod) == rack.stateful_set));
+        Restarts::new(
+            "one at a time",
+            pods.filter(|pod| applied.members.contains_key(*pod) && !after.stopped).cloned(),
+        )
     }
 
     fn long_poll(_: &Subject<'_, Self>, observed: &Observed) -> Option<BoxFuture<'static, ()>> {

@@ -133,8 +133,28 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
         certificates: secret(&model.names.agent_secret()).await?.as_ref().and_then(Certificates::read),
         seed_service_is_anothers: seed_owner.is_some_and(|other| other.uid != owner.uid),
         made: reader.made_for(owner, &[kind::SERVICE, kind::SECRET, kind::DISRUPTION_BUDGET]).await?,
-        ..Observed::default()
+        ..references(model, reader).await?
     };
+
+    let pods: Vec<Pod> =
+        reader.labelled(kind::POD, &model.namespace, (CLUSTER_LABEL, &model.names.cluster_label)).await?;
+    let certificates = observed.certificates.as_ref();
+    for node in join_all(pods.into_iter().map(|pod| ask(pod, certificates))).await {
+        let controller = node.pod.metadata.controller();
+        // A pod with our labels and another controller is a deleted namesake's, on its way out.
+        if observed.sets.iter().any(|set| controller.is_some_and(|owner| owner.uid == set.metadata.uid)) {
+            observed.nodes.insert(node.pod.name().into(), node);
+        } else if !model.owns(&node.pod.metadata) {
+            observed.siblings.push(node);
+        }
+    }
+    Ok(observed)
+}
+
+/// Only the Secrets that the spec names.
+pub(super) async fn references(model: &Model, reader: &Reader) -> Result<Observed> {
+    let secret = async |name: &str| reader.get::<Secret>(kind::SECRET, &model.namespace, name).await;
+    let mut observed = Observed::default();
     let superuser = secret(&model.superuser.secret).await?;
     observed.superuser_secret_exists = superuser.is_some();
     observed.logins.push(Login::read(
@@ -152,18 +172,6 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
         observed.secret_config = Some(secret_config(secret(name).await?.as_ref(), name));
     }
 
-    let pods: Vec<Pod> =
-        reader.labelled(kind::POD, &model.namespace, (CLUSTER_LABEL, &model.names.cluster_label)).await?;
-    let certificates = observed.certificates.as_ref();
-    for node in join_all(pods.into_iter().map(|pod| ask(pod, certificates))).await {
-        let controller = node.pod.metadata.controller();
-        // A pod with our labels and another controller is a deleted namesake's, on its way out.
-        if observed.sets.iter().any(|set| controller.is_some_and(|owner| owner.uid == set.metadata.uid)) {
-            observed.nodes.insert(node.pod.name().into(), node);
-        } else if !model.owns(&node.pod.metadata) {
-            observed.siblings.push(node);
-        }
-    }
     Ok(observed)
 }
 
@@ -192,12 +200,7 @@ fn secret_config(secret: Option<&Secret>, name: &str) -> Result<Value, Finding> 
     // The parser's own message would quote the Secret.
     let config = secret.ok_or_else(missing)?.text("config").and_then(|text| serde_json::from_str(&text).ok());
     config.filter(Value::is_object).ok_or_else(|| {
-        Finding::error(
-            "SecretKeyMissing",
-            field,
-            format!("Secret {name} has no JSON object under config."),
-            fix,
-        )
+        Finding::error("KeyMissing", field, format!("Secret {name} has no JSON object under config."), fix)
     })
 }
 

@@ -1,6 +1,7 @@
 //! Runs the watches, and one task for each resource.
 
 mod execute;
+pub(crate) mod inspect;
 pub(crate) mod pass;
 mod record;
 mod status;

@@ -14,7 +14,12 @@ use super::{
     record::{self, Record, Stored},
     status::Report,
 };
-use crate::{Driver, Halt, Kind, ObjectRef, Reader, Resolved, Settings, Subject, Writer, cache::text};
+use crate::{
+    Driver, Halt, Kind, ObjectRef, Reader, Resolved, Settings, Subject, Writer,
+    cache::text,
+    diagnosis::{self, Fields},
+    schedule,
+};
 
 pub(crate) struct Pass {
     pub kind: Kind,
@@ -48,7 +53,10 @@ pub(crate) async fn run<D: Driver>(pass: Pass) -> Next {
         match Halt::classify(error) {
             Halt::Stale => return next,
             Halt::Waiting(message) => report.waiting = Some(message),
-            Halt::Fault(finding) => report.findings.push(finding),
+            Halt::Fault(finding) => {
+                let refusal = diagnosis::of_refusal(&finding.cause, &Fields::of(&pass.manifest));
+                report.findings.push(refusal.unwrap_or(finding));
+            }
         }
     }
     if pass.deleting() && !next.failed {
@@ -57,23 +65,30 @@ pub(crate) async fn run<D: Driver>(pass: Pass) -> Next {
     if let Some(error) = report.first_error().cloned() {
         D::report_error(&mut report.status, &error);
     }
+    // Upstream's fields do not tell of a single pod's trouble.
+    report.findings.append(&mut report.diagnosis);
     next.failed |= !pass.publish(report, &writer).await;
     next
 }
 
 pub(crate) async fn run_inert(pass: Pass) -> Next {
     let mut report = Report::carried_over(&pass.manifest);
-    let finding = inert(&pass.manifest);
-    report.set(Condition::new("Ready", false, &finding.code, &finding.cause));
-    report.findings.push(finding);
+    report.findings = inert(&pass.manifest);
+    let notice = report.findings[0].clone();
+    report.set(Condition::new("Ready", false, &notice.code, &notice.cause));
     let writer = Writer::new(pass.reader.clone(), pass.resource());
     Next { failed: !pass.publish(report, &writer).await, ..Next::default() }
 }
 
-pub(crate) fn inert(manifest: &Value) -> Finding {
+/// The notice that nothing is done, and then any fault that would show if something were.
+pub(crate) fn inert(manifest: &Value) -> Vec<Finding> {
     let cause =
         format!("This release of Ballast stores a {} but does not act on it.", text(&manifest["kind"]));
-    Finding::warning("NotSupported", "kind", cause, "Do this work by other means.")
+    let notice = Finding::warning("NotSupported", "kind", cause, "Do this work by other means.");
+    let faults = ["cronSchedule", "schedule"]
+        .into_iter()
+        .filter_map(|key| schedule::check(manifest["spec"][key].as_str()?, &format!("spec.{key}")));
+    [notice].into_iter().chain(faults).collect()
 }
 
 async fn reconcile<D: Driver>(
@@ -117,19 +132,27 @@ async fn reconcile<D: Driver>(
     let outcome = execute(&plan.steps, &subject, &observed, writer).await;
     report.findings.extend(outcome.warnings);
     (next.calls, next.failed) = (outcome.calls, outcome.side_concern_failed);
+    if !pass.deleting() {
+        let workload = D::workload(&chosen.model, &observed);
+        let since = Report::troubled_since(&pass.manifest);
+        let found = diagnosis::diagnose(&workload, &pass.manifest, since, &pass.reader, subject.now).await;
+        let found = found.context("Cannot find out why pods do not run")?;
+        report.diagnosis = found.findings;
+        next.recheck = next.recheck.into_iter().chain(found.recheck).min();
+    }
     outcome.halt.map_or(Ok(()), |halt| Err(halt.into()))
 }
 
 /// What the record holds, in the driver's types.
-struct History<'a, D: Driver> {
+pub(super) struct History<'a, D: Driver> {
     spec: &'a Value,
     /// `None` if that is the present spec.
-    earlier: Option<(D::Resource, Resolved<D::Model>)>,
-    applied: D::Applied,
+    pub earlier: Option<(D::Resource, Resolved<D::Model>)>,
+    pub applied: D::Applied,
 }
 
 /// `None` if the record is a deleted namesake's, whose data is gone too.
-async fn recall<'a, D: Driver>(
+pub(super) async fn recall<'a, D: Driver>(
     pass: &Pass,
     reference: &ObjectRef,
     stored: &'a Stored,
@@ -208,7 +231,7 @@ pub(crate) fn parse<D: Driver>(manifest: &Value) -> Result<D::Resource, Finding>
 }
 
 impl Pass {
-    fn resource(&self) -> ObjectRef {
+    pub(super) fn resource(&self) -> ObjectRef {
         let field = |name: &str| text(&self.manifest["metadata"][name]).to_owned();
         ObjectRef { kind: self.kind, namespace: field("namespace"), name: field("name"), uid: field("uid") }
     }

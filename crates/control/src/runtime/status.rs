@@ -14,6 +14,8 @@ pub(super) struct Report {
     pub status: Value,
     pub conditions: Vec<Condition>,
     pub findings: Vec<Finding>,
+    /// Why pods do not run.
+    pub diagnosis: Vec<Finding>,
     /// Why the plan's steps could not all be taken yet.
     pub waiting: Option<String>,
 }
@@ -23,38 +25,43 @@ impl Report {
     pub fn carried_over(manifest: &Value) -> Self {
         let status = manifest["status"].as_object().cloned().unwrap_or_default();
         let conditions = serde_json::from_value(manifest["status"]["conditions"].clone()).unwrap_or_default();
-        Self { status: status.into(), conditions, findings: Vec::new(), waiting: None }
+        Self { status: status.into(), conditions, findings: Vec::new(), diagnosis: Vec::new(), waiting: None }
     }
 
     pub fn set(&mut self, condition: Condition) {
         plan::set_condition(&mut self.conditions, condition);
     }
 
+    /// The root cause.
     pub fn first_error(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.is_error())
+        self.findings.iter().filter(|finding| finding.is_error()).min_by_key(|finding| finding.origin())
     }
 
-    /// Writes the status if it differs, and an event for each finding that it did not have.
+    pub fn troubled_since(manifest: &Value) -> Option<Timestamp> {
+        let mut conditions = manifest["status"]["conditions"].as_array()?.iter();
+        let ready =
+            conditions.find(|condition| condition["type"] == "Ready" && condition["status"] == "False")?;
+        text(&ready["lastTransitionTime"]).parse().ok()
+    }
+
+    /// Writes the status if it differs, and an event for a new root cause and for each new warning.
     pub async fn publish(self, manifest: &Value, resource: &ObjectRef, writer: &Writer) -> Result<()> {
         let now = Timestamp::now();
         let status = self.into_status(manifest, now);
         writer.set_status(resource, &status).await?;
-        let known = manifest["status"]["findings"].as_array().map_or(&[][..], Vec::as_slice);
-        for finding in status["findings"].as_array().into_iter().flatten() {
-            if !known.iter().any(|old| old["code"] == finding["code"] && old["field"] == finding["field"]) {
-                let finding: Finding = serde_json::from_value(finding.clone())?;
+        let known = headlines(&manifest["status"]);
+        for finding in headlines(&status) {
+            if !known.iter().any(|old| (&old.code, &old.field) == (&finding.code, &finding.field)) {
                 tracing::warn!(code = finding.code, "{finding}");
-                writer
-                    .reader()
-                    .api
-                    .create(kind::EVENT, &resource.namespace, &event(resource, &finding, now))
-                    .await?;
+                let event = event(resource, &finding, now);
+                writer.reader().api.create(kind::EVENT, &resource.namespace, &event).await?;
             }
         }
         Ok(())
     }
 
     fn into_status(mut self, manifest: &Value, now: Timestamp) -> Value {
+        self.findings.sort_by_key(|finding| (!finding.is_error(), finding.origin()));
         let not_ready = match (self.first_error(), &self.waiting) {
             (Some(error), _) => Some(Condition::new("Ready", false, &error.code, error.to_string())),
             (None, Some(message)) => Some(Condition::new("Ready", false, "Waiting", message)),
@@ -83,6 +90,13 @@ impl Report {
         merge::drop_nulls(&mut status);
         status
     }
+}
+
+/// The first error and all warnings. Further errors mostly follow from the first.
+fn headlines(status: &Value) -> Vec<Finding> {
+    let findings: Vec<Finding> = serde_json::from_value(status["findings"].clone()).unwrap_or_default();
+    let is_headline = |(index, finding): &(usize, Finding)| *index == 0 || !finding.is_error();
+    findings.into_iter().enumerate().filter(is_headline).map(|(_, finding)| finding).collect()
 }
 
 fn shorten(text: &mut String) {
@@ -116,7 +130,7 @@ mod tests {
 
     fn report(findings: Vec<Finding>) -> Report {
         let conditions = vec![Condition::new("Ready", true, "Serving", "")];
-        Report { status: json!({"size": 3}), conditions, findings, waiting: None }
+        Report { status: json!({"size": 3}), conditions, findings, diagnosis: Vec::new(), waiting: None }
     }
 
     fn at(second: i64) -> Timestamp {
@@ -134,14 +148,14 @@ mod tests {
     #[test]
     fn an_error_overrules_a_ready_plan_and_a_warning_does_not() {
         let mut manifest = json!({"metadata": {"generation": 1}});
-        let warning = Finding::warning("Inert", "spec.a", "It does nothing.", "Remove it.");
+        let warning = Finding::warning("NoEffect", "spec.a", "It does nothing.", "Remove it.");
         manifest["status"] = report(vec![warning.clone()]).into_status(&manifest, at(0));
         assert_eq!(manifest["status"]["conditions"][0]["status"], "True");
 
-        let error = Finding::error("Shrinks", "spec.size", "It is smaller.", "Put it back.");
+        let error = Finding::error("StorageShrinks", "spec.size", "It is smaller.", "Put it back.");
         let status = report(vec![warning, error]).into_status(&manifest, at(60));
         let expected = json!([{
-            "type": "Ready", "status": "False", "reason": "Shrinks", "message": "spec.size: It is smaller. Put it back.",
+            "type": "Ready", "status": "False", "reason": "StorageShrinks", "message": "spec.size: It is smaller. Put it back.",
             "lastTransitionTime": "1970-01-01T00:01:00Z", "observedGeneration": 1,
         }]);
         assert_eq!(status["conditions"], expected);

@@ -19,6 +19,11 @@ use super::Location;
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Ready')].status"
 ))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].reason"
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdClusterSpec {

@@ -22,6 +22,11 @@ use super::{Restore, Tls};
 #[kube(printcolumn(name = "Version", type_ = "string", json_path = ".spec.version"))]
 #[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
 #[kube(printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyMembers"))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].reason"
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[schemars(transform = rule(
     "self.storage.medium != 'Memory' || self.replicas != 0",

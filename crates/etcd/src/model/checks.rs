@@ -49,7 +49,7 @@ pub fn check(model: &Model) -> Vec<Finding> {
     }
     if model.restores {
         findings.push(Finding::warning(
-            "RestoreUnsupported",
+            "NotSupported",
             "spec.bootstrap.restore",
             "This version of Ballast cannot restore a snapshot. It runs a cluster that already has its data, and founds none.",
             "Remove the field to start empty.",

@@ -42,7 +42,7 @@ pub fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Find
 fn identity(before: &Model, after: &Model) -> Option<Finding> {
     (before.peer_url("") != after.peer_url("")).then(|| {
         Finding::error(
-            "PeerUrlsFixed",
+            "Immutable",
             after.per_api("spec.headlessServiceTemplate.metadata.name", "spec.tls.peer"),
             format!("The members' data knows them as {}.", before.peer_url("<member>")),
             "Put it back.",
@@ -58,7 +58,7 @@ fn storage(before: &Storage, after: &Storage) -> Option<Finding> {
         (claim["metadata"]["name"].clone(), spec)
     };
     if before.claim().map(fixed_part) != after.claim().map(fixed_part) {
-        refuse("StorageFixed", "Only the size of a volume can change; the data cannot move to others.".into())
+        refuse("Immutable", "Only the size of a volume can change; the data cannot move to others.".into())
     } else if after.claim().is_some() && after.bytes() < before.bytes() {
         refuse("StorageShrinks", format!("A claim of {} cannot shrink to {}.", before.size(), after.size()))
     } else {
@@ -75,7 +75,7 @@ fn tls(before: &Model, after: &Model) -> Option<Finding> {
     };
     (names(before) != names(after)).then(|| {
         Finding::error(
-            "TlsFixed",
+            "Immutable",
             after.per_api("spec.security.tls", "spec.tls"),
             "This version of Ballast cannot turn TLS on or off, or move to another CA, on a cluster that has data.",
             "Put it back. Certificates can be renewed within their Secrets.",
@@ -96,7 +96,7 @@ fn version(before: &Model, after: &Model, applied: &Applied) -> Option<Finding> 
         }
     };
     Some(Finding::error(
-        "SeriesFixed",
+        "Immutable",
         after.version_field(),
         cause,
         format!("Use a tag of the form v{running}.N."),

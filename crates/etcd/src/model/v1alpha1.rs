@@ -1,5 +1,6 @@
 //! Lowers `etcd.aenix.io/v1alpha1`.
 
+mod flags;
 mod pod_template;
 
 use ballast_control::{Resolved, Settings, merge};
@@ -61,6 +62,10 @@ pub fn resolve(resource: &EtcdCluster, settings: &Settings) -> Resolved<Model> {
         headless_service,
         client_service,
     };
+    let release = model.version();
+    findings.extend(
+        spec.options.keys().filter_map(|flag| flags::check(flag, release, &format!("spec.options.{flag}"))),
+    );
     findings.extend(checks::check(&model));
     Resolved::new(model, findings)
 }
@@ -108,7 +113,17 @@ fn check_flag(flag: &str, value: &str, field: &str) -> Option<Finding> {
 }
 
 fn storage(spec: &EtcdClusterSpec, findings: &mut Vec<Finding>) -> Storage {
-    let given = spec.storage.clone().unwrap_or_default();
+    let given = spec.storage.clone().unwrap_or_else(|| {
+        let cause =
+            "Upstream's schema now demands it. Each member gets a claim of 4Gi from the default class.";
+        findings.push(Finding::warning(
+            "Dated",
+            "spec.storage",
+            cause,
+            "Add `storage: {}`, or run `ballast convert`.",
+        ));
+        ballast_etcd_api::v1alpha1::Storage::default()
+    });
     let template = given.volume_claim_template.map_or(Value::Null, Value::from);
     let name = template["metadata"]["name"].as_str().filter(|name| !name.is_empty());
     if let Some(source) = given.empty_dir {

@@ -110,7 +110,7 @@ fn tls(cluster: &str, spec: &EtcdClusterSpec, findings: &mut Vec<Finding>) -> Tl
     let mut issued = |asked: bool, role: &str, field: &'static str| {
         let name = asked.then(|| format!("{cluster}-{role}-tls"))?;
         findings.push(Finding::warning(
-            "CertManagerUnsupported",
+            "NotSupported",
             field,
             format!(
                 "This version of Ballast creates no Certificate. It uses Secret {name}, once that exists."

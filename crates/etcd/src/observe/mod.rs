@@ -1,6 +1,6 @@
 //! What exists in Kubernetes, and what the members say.
 
-mod secrets;
+pub mod secrets;
 
 use std::collections::BTreeMap;
 

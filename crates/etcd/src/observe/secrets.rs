@@ -3,6 +3,7 @@
 use anyhow::Result;
 use ballast_control::{Reader, kind, pki, secret::Secret, trust};
 use ballast_core_api::Finding;
+use jiff::Timestamp;
 use tonic::transport::Identity;
 
 use crate::{
@@ -83,7 +84,8 @@ impl Shelf<'_> {
         let Some(secret) = self.secret(source).await? else { return Ok(None) };
         let text = secret.text(key).filter(|text| !text.is_empty());
         if text.is_none() {
-            self.refuse(source, &format!("has no `{key}`"), "Add it.");
+            let cause = format!("Secret {} has no key {key}.", source.name);
+            self.note(Finding::error("KeyMissing", source.field, cause, "Add it."));
         }
         Ok(text)
     }
@@ -94,7 +96,16 @@ impl Shelf<'_> {
             return Ok(None);
         };
         match pki::details(&pem) {
-            Ok(details) => Ok(Some(Certificate { pem, key, details })),
+            Ok(details) => {
+                if details.not_after < Timestamp::now() {
+                    let cause = format!(
+                        "The certificate in Secret {} expired at {}.",
+                        source.name, details.not_after
+                    );
+                    self.note(Finding::error("CertificateExpired", source.field, cause, "Renew it."));
+                }
+                Ok(Some(Certificate { pem, key, details }))
+            }
             Err(error) => {
                 self.refuse(source, &format!("has a `tls.crt` that cannot be read: {error}"), "Replace it.");
                 Ok(None)
@@ -104,7 +115,7 @@ impl Shelf<'_> {
 
     fn refuse(&mut self, source: &SecretRef, cause: &str, fix: &str) {
         self.note(Finding::error(
-            "SecretInvalid",
+            "InvalidCertificate",
             source.field,
             format!("Secret {} {cause}.", source.name),
             fix,

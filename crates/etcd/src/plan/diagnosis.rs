@@ -1,7 +1,8 @@
 //! What is wrong with a live cluster, in words.
 
-use ballast_control::live::Pod;
+use ballast_control::{diagnosis::quorum_lost, live::Pod};
 use ballast_core_api::Finding;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Cluster;
 use crate::{
@@ -10,9 +11,30 @@ use crate::{
     observe::Answer,
 };
 
-pub fn findings(cluster: Cluster, applied: &Applied) -> Vec<Finding> {
-    let checks = [data_lost, stranger, rejected, outsider, unknown_member, alarm];
-    checks.into_iter().filter_map(|check| check(cluster, applied)).collect()
+const TIME_TO_START: SignedDuration = SignedDuration::from_secs(20);
+
+pub fn findings(cluster: Cluster, applied: &Applied, now: Timestamp) -> Vec<Finding> {
+    let quorum = data_lost(cluster, applied).or_else(|| no_quorum(cluster, applied, now));
+    let checks = [stranger, rejected, outsider, unknown_member, alarm];
+    quorum.into_iter().chain(checks.into_iter().filter_map(|check| check(cluster, applied))).collect()
+}
+
+/// The members' own probes say so, which tells it from an operator that cannot reach them.
+fn no_quorum(cluster: Cluster, applied: &Applied, now: Timestamp) -> Option<Finding> {
+    let pods = || applied.names().filter_map(|name| cluster.seat(name).pod.as_ref());
+    let is_meant_to_run = applied.phase == Phase::Running && cluster.model.size > 0;
+    if !is_meant_to_run || cluster.observed.membership.is_some() || pods().any(Pod::ready) {
+        return None;
+    }
+    let silent: Vec<_> = applied.names().filter(|name| cluster.seat(name).status().is_none()).collect();
+    let cause = match silent.join(", ") {
+        names if names.is_empty() => "Every member runs, but they elect no leader.".into(),
+        names => format!(
+            "etcd has no quorum, since these of its {} members do not answer: {names}.",
+            applied.members.len()
+        ),
+    };
+    quorum_lost(cause, "spec.replicas", pods(), TIME_TO_START, now)
 }
 
 /// Why a member does not serve. A stuck pod comes first, since the others may only be waiting for it.
@@ -59,7 +81,7 @@ pub fn uncovered_peer(cluster: Cluster, applied: &Applied) -> Option<Finding> {
         [Some(host), needs_full.then_some(full)].into_iter().flatten().find(|name| !certificate.covers(name))
     })?;
     Some(Finding::error(
-        "PeerNameMissing",
+        "CertificateLacksName",
         secret.certificate.field,
         format!("The certificate in Secret {} does not cover {missing}.", secret.certificate.name),
         format!("Issue it for {0} and {0}.{1}.", model.host("*"), model.settings.cluster_domain),

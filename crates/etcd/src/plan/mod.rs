@@ -27,7 +27,7 @@ use crate::{
 pub type Plan = ballast_control::Plan<Applied, Call>;
 
 const SOONEST_RECHECK: Duration = Duration::from_millis(200);
-const LATEST_RECHECK: Duration = Duration::from_secs(10);
+const LATEST_RECHECK: Duration = Duration::from_secs(8);
 
 /// What takes the cluster closer to its model. With none, it is there.
 #[derive(Debug)]
@@ -72,7 +72,7 @@ pub fn plan(
         Some(Move::Blocked(finding)) => plan.findings.push(finding.clone()),
         Some(Move::Wait(_)) | None => {}
     }
-    plan.findings.extend(diagnosis::findings(cluster, &plan.applied));
+    plan.findings.extend(diagnosis::findings(cluster, &plan.applied, now));
 
     let changing = next.is_some() || (model.size > 0 && plan.applied.phase != Phase::Running);
     let since = plan.applied.changing_since.filter(|_| before.is_none());
@@ -81,6 +81,8 @@ pub fn plan(
     if !status::report(cluster, &mut plan, pending, now) || plan.findings.iter().any(Finding::is_error) {
         plan.recheck_in(recheck(cluster, &plan.applied, now));
     }
+    // No watch shows an alarm or a certificate's expiry.
+    plan.recheck_in(LATEST_RECHECK);
     plan
 }
 

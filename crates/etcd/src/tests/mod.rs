@@ -26,7 +26,7 @@ fn resolve(api: Api, uid: &str, change: &Value) -> Resolved<Model> {
         serde_json::from_value::<R>(manifest).unwrap().resolve(&Settings::default())
     }
     match api {
-        Api::V1alpha1 => of::<v1alpha1::EtcdCluster>(uid, json!({"replicas": 3}), change),
+        Api::V1alpha1 => of::<v1alpha1::EtcdCluster>(uid, json!({"replicas": 3, "storage": {}}), change),
         Api::V1alpha2 => {
             of::<v1alpha2::EtcdCluster>(uid, json!({"replicas": 3, "version": "3.5.21"}), change)
         }

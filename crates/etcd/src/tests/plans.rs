@@ -78,13 +78,13 @@ fn edits_that_would_risk_data_are_refused() {
     let image = |image| json!({"podTemplate": {"spec": {"containers": [{"name": "etcd", "image": image}]}}});
     let small = json!({"replicas": 2, "storage": {"emptyDir": {}}});
     for (spec, edit, code) in [
-        (json!({}), Api::V1alpha1.ephemeral(), "StorageFixed"),
-        (json!({}), claim(json!({"storageClassName": "other"})), "StorageFixed"),
+        (json!({}), Api::V1alpha1.ephemeral(), "Immutable"),
+        (json!({}), claim(json!({"storageClassName": "other"})), "Immutable"),
         (json!({}), claim(json!({"resources": {"requests": {"storage": "1Gi"}}})), "StorageShrinks"),
-        (json!({}), json!({"headlessServiceTemplate": {"metadata": {"name": "other"}}}), "PeerUrlsFixed"),
-        (json!({}), json!({"security": {"tls": {"serverSecret": "tls"}}}), "TlsFixed"),
-        (json!({}), image("etcd:v3.6.0"), "SeriesFixed"),
-        (json!({}), image("etcd:latest"), "SeriesFixed"),
+        (json!({}), json!({"headlessServiceTemplate": {"metadata": {"name": "other"}}}), "Immutable"),
+        (json!({}), json!({"security": {"tls": {"serverSecret": "tls"}}}), "Immutable"),
+        (json!({}), image("etcd:v3.6.0"), "Immutable"),
+        (json!({}), image("etcd:latest"), "Immutable"),
         (small.clone(), json!({"replicas": 0}), "WouldLoseData"),
         (small, Api::V1alpha1.snapshot_count(5), "WouldLoseData"),
     ] {

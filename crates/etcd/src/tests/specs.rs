@@ -31,6 +31,7 @@ fn what_cannot_run_or_does_nothing_is_named() {
             Api::V1alpha1,
             etcd(json!({"args": ["--data-dir=/tmp"], "env": [{"name": "ETCD_NAME", "value": "a"}]})),
         ),
+        (Api::V1alpha1, json!({"options": {"max-learners": "2", "snapshot-cuont": "1"}})),
         (Api::V1alpha1, etcd(json!({"env": "A=1"}))),
         (Api::V1alpha1, json!({"podTemplate": {"spec": {"volumes": [{"name": "data", "emptyDir": {}}]}}})),
         (Api::V1alpha1, json!({"podDisruptionBudgetTemplate": {"spec": {"minAvailable": 1}}})),

@@ -61,6 +61,14 @@ impl Info {
 }
 
 impl Drive {
+    /// Its pod and its path.
+    pub fn name(&self) -> String {
+        let parts = self.endpoint.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
+        parts.map_or(self.endpoint.clone(), |(host, path)| {
+            format!("{}:/{path}", host.split('.').next().unwrap_or(host))
+        })
+    }
+
     pub fn is_online(&self) -> bool {
         self.state == "ok"
     }

@@ -21,7 +21,7 @@ pub fn review(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> 
     let formatted = |pool: &&Pool| applied.pool(&pool.shape.name).is_some_and(|record| record.formatted);
     let mut refuse = |field: String| {
         let cause = "This version does not change the claims of a pool that holds data.";
-        findings.push(Finding::error("EditNotSupported", field, cause, "Put it back. Add a pool to grow."));
+        findings.push(Finding::error("NotSupported", field, cause, "Put it back. Add a pool to grow."));
     };
     for pool in after.pools.iter().filter(formatted) {
         let earlier = before.pools.iter().find(|earlier| earlier.set == pool.set);

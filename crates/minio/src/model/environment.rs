@@ -132,12 +132,7 @@ impl Sources {
             let file = read(documents, kind::SECRET, secret, "config.env", CONFIGURATION)?;
             variables.extend(env_file::parse(file).map_err(|line| {
                 let cause = format!("Line {line} of config.env in Secret {secret} is not an assignment.");
-                Finding::error(
-                    "InvalidConfiguration",
-                    CONFIGURATION,
-                    cause,
-                    "Write it as export NAME=\"value\".",
-                )
+                Finding::error("InvalidConfig", CONFIGURATION, cause, "Write it as export NAME=\"value\".")
             })?);
         }
         let root = self.find_root(&variables, documents)?;
@@ -344,14 +339,14 @@ fn read<'a>(
     let Some(document) = documents.get(&(kind, name.into())) else {
         let cause = format!("{} {name} does not exist.", kind.name);
         return Err(Finding::error(
-            "MissingReference",
+            &format!("{}Missing", kind.name),
             field,
             cause,
             format!("Create it, with the key {key}."),
         ));
     };
     let missing =
-        || Finding::error("MissingKey", field, format!("{} {name} has no key {key}.", kind.name), "Add it.");
+        || Finding::error("KeyMissing", field, format!("{} {name} has no key {key}.", kind.name), "Add it.");
     document.entries.get(key).map(String::as_str).ok_or_else(missing)
 }
 

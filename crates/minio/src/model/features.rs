@@ -107,7 +107,7 @@ pub(super) fn check(model: &Model, findings: &mut Vec<Finding>) {
         let cause = "This version does not run KES, and without it objects would be stored unencrypted.";
         let fix =
             "Run KES yourself and name it in spec.env (MINIO_KMS_KES_ENDPOINT), then remove this field.";
-        findings.push(Finding::error("KesNotSupported", "spec.kes", cause, fix));
+        findings.push(Finding::error("NotSupported", "spec.kes", cause, fix));
     }
     if model.sftp && !model.tls.enabled() {
         let cause = "SFTP takes its host key from the TLS certificate, and there is none.";
@@ -123,6 +123,17 @@ pub(super) fn check(model: &Model, findings: &mut Vec<Finding>) {
             findings.push(Finding::error("InvalidValue", format!("spec.{field}"), cause, fix));
         }
     }
+    let unnamed = model.pools.iter().filter(|pool| pool.spec.name.is_empty());
+    let unnamed = unnamed.map(|pool| {
+        (pool.field.clone(), format!("Pools now have names. This one is called {}.", pool.shape.name))
+    });
+    let old_root = super::named(spec.creds_secret.as_ref()).map(|_| {
+        ("spec.credsSecret".into(), "Upstream has removed it. It still gives the root credentials.".into())
+    });
+    let dated = unnamed.chain(old_root);
+    findings.extend(
+        dated.map(|(field, cause)| Finding::warning("Dated", field, cause, "Run `ballast convert`.")),
+    );
     let inert = inert_fields(model).into_iter().filter(|(is_set, ..)| *is_set);
     findings.extend(
         inert.map(|(_, field, cause)| {

@@ -103,10 +103,8 @@ pub async fn observe(subject: &Subject<'_>, reader: &Reader) -> Result<Observed>
             .await?
             .map(|service| service.metadata),
         reservation: reservation(model, reader).await?,
-        secrets: secrets(model, reader).await?,
-        wanted: Some(model.environment.snapshot(&model.name, &documents(model, reader).await?)),
         made: reader.made_for(subject.reference, &[kind::SECRET, kind::CONFIG_MAP]).await?,
-        ..Observed::default()
+        ..references(model, reader).await?
     };
     if model.tls.issuer == Some(Issuer::Cluster)
         && let Some(secret) = observed.secrets.get(&model.certificate_secret())
@@ -121,6 +119,15 @@ pub async fn observe(subject: &Subject<'_>, reader: &Reader) -> Result<Observed>
     }
     observed.servers = servers::ask(subject, &observed).await;
     Ok(observed)
+}
+
+/// Only the Secrets and ConfigMaps that the spec names.
+pub async fn references(model: &Model, reader: &Reader) -> Result<Observed> {
+    Ok(Observed {
+        secrets: secrets(model, reader).await?,
+        wanted: Some(model.environment.snapshot(&model.name, &documents(model, reader).await?)),
+        ..Observed::default()
+    })
 }
 
 pub async fn has_claims(reader: &Reader, namespace: &str, tenant: &str) -> Result<bool> {

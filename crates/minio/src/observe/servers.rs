@@ -31,6 +31,8 @@ pub struct Servers {
     pub quorum: Option<bool>,
     /// Why no server answered, or why the one that did would say no more.
     pub problem: Option<String>,
+    /// The first pod that did not answer, and the error.
+    pub silence: Option<(String, String)>,
     pub info: Option<Info>,
     pub buckets: Option<BTreeSet<String>>,
     /// By the name of the user's Secret. A user whose state is unknown is not here.
@@ -79,12 +81,12 @@ impl Observed {
         };
         let Some(secret) = self.secrets.get(name) else {
             let fix = "Create it, with the keys CONSOLE_ACCESS_KEY and CONSOLE_SECRET_KEY.";
-            return Err(skipped("MissingReference", format!("Secret {name} does not exist"), fix));
+            return Err(skipped("SecretMissing", format!("Secret {name} does not exist"), fix));
         };
         let read = |key| {
             let value =
                 secret.text(key).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-            value.ok_or_else(|| skipped("MissingKey", format!("Secret {name} has no key {key}"), "Add it."))
+            value.ok_or_else(|| skipped("KeyMissing", format!("Secret {name} has no key {key}"), "Add it."))
         };
         let uses_ldap = |snapshot: &Snapshot| {
             Environment { model, snapshot: &snapshot.variables }
@@ -177,7 +179,7 @@ async fn find_quorum(model: &Model, observed: &Observed) -> Servers {
             Ok(false) => servers = Servers { quorum: Some(false), client: client.ok(), ..Servers::default() },
             Err(error) if servers.quorum.is_none() && servers.problem.is_none() => {
                 servers.problem = Some(format!("The operator cannot reach pod {}: {error}.", pod.name()));
-                servers.client = client.ok();
+                (servers.silence, servers.client) = (Some((pod.name().into(), error)), client.ok());
             }
             Err(_) => {}
         }

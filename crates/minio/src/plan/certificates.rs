@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Wait;
 use crate::call::Call;
-use crate::model::{Certificate, ExternalSecret, Issuer, Role};
+use crate::model::{Certificate, ExternalSecret, Issuer, Model, Role};
 use crate::objects::{self, AUTHORITY, CERTIFICATE, PRIVATE_KEY};
 use crate::observe::Observed;
 use crate::signing::{REQUEST, SIGNER};
@@ -15,7 +15,7 @@ use crate::{Plan, Subject};
 
 const FIELD: &str = "spec.requestAutoCert";
 /// A signer that works answers within a second.
-const SIGNER_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const SIGNER_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 const ALERT_DAYS: i64 = 30;
 
 /// Waits only while there is no certificate at all. A renewal is a side concern.
@@ -64,6 +64,7 @@ pub(super) fn plan(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) 
             if arrives {
                 end_back_off(subject, observed, plan);
             }
+            plan.recheck_in(SIGNER_PATIENCE.unsigned_abs() / 4);
             let message = format!("Secret {} has no certificate yet.", certificate.secret);
             wait = Some(Wait {
                 state: "Waiting for MinIO TLS Certificate",
@@ -158,16 +159,15 @@ fn is_older(created: Option<Timestamp>, now: Timestamp, age: SignedDuration) -> 
 }
 
 /// An error here keeps pods from being made or restarted into a state in which they could not start.
-pub(super) fn check_external(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
-    let model = subject.model;
-    let mut serving = Vec::new();
+pub(super) fn check_external(model: &Model, observed: &Observed, now: Timestamp) -> Vec<Finding> {
+    let (mut findings, mut serving) = (Vec::new(), Vec::new());
     for secret in &model.tls.external {
         match external_details(observed, secret) {
             Ok(details) => {
-                plan.findings.extend(expiry(subject, secret, &details));
+                findings.extend(expiry(model, secret, &details, now));
                 serving.extend((secret.role == Role::Server).then_some(details));
             }
-            Err(finding) => plan.findings.push(finding),
+            Err(finding) => findings.push(finding),
         }
     }
     let is_covered = |pod: &String| serving.iter().any(|details| details.covers(&model.pod_host(pod)));
@@ -181,15 +181,16 @@ pub(super) fn check_external(subject: &Subject<'_>, observed: &Observed, plan: &
             model.pod_host(&pod)
         );
         let fix = format!("Add {} to one, or set requestAutoCert to true.", model.pod_host("*"));
-        plan.findings.push(Finding::error("CertificateLacksName", "spec.externalCertSecret", cause, fix));
+        findings.push(Finding::error("CertificateLacksName", "spec.externalCertSecret", cause, fix));
     }
+    findings
 }
 
 pub(super) fn external_details(observed: &Observed, external: &ExternalSecret) -> Result<Details, Finding> {
     let ExternalSecret { field, name, certificate_key, .. } = external;
     let Some(secret) = observed.secrets.get(name) else {
         return Err(Finding::error(
-            "MissingReference",
+            "SecretMissing",
             field,
             format!("Secret {name} does not exist."),
             "Create it.",
@@ -199,7 +200,7 @@ pub(super) fn external_details(observed: &Observed, external: &ExternalSecret) -
     {
         let fix =
             "Add it, or correct `type`: kubernetes.io/tls and cert-manager.io/v1 mean tls.crt and tls.key.";
-        return Err(Finding::error("MissingKey", field, format!("Secret {name} has no key {key}."), fix));
+        return Err(Finding::error("KeyMissing", field, format!("Secret {name} has no key {key}."), fix));
     }
     pki::details(&secret.text(certificate_key).unwrap_or_default()).map_err(|error| {
         let cause = format!("Key {certificate_key} of Secret {name} cannot be used: {error}.");
@@ -207,10 +208,10 @@ pub(super) fn external_details(observed: &Observed, external: &ExternalSecret) -
     })
 }
 
-fn expiry(subject: &Subject<'_>, secret: &ExternalSecret, details: &Details) -> Option<Finding> {
-    let left = details.not_after.duration_since(subject.now);
+fn expiry(model: &Model, secret: &ExternalSecret, details: &Details, now: Timestamp) -> Option<Finding> {
+    let left = details.not_after.duration_since(now);
     let days = left.as_hours() / 24;
-    let threshold = subject.model.spec.cert_expiry_alert_threshold.map_or(ALERT_DAYS, i64::from);
+    let threshold = model.spec.cert_expiry_alert_threshold.map_or(ALERT_DAYS, i64::from);
     let (code, verb) = match days {
         _ if left.is_negative() => ("CertificateExpired", "expired"),
         _ if days >= threshold => return None,
@@ -218,5 +219,7 @@ fn expiry(subject: &Subject<'_>, secret: &ExternalSecret, details: &Details) -> 
         _ => ("CertificateExpiring", "expires"),
     };
     let cause = format!("The certificate in Secret {} {verb} at {}.", secret.name, details.not_after);
-    Some(Finding::warning(code, &secret.field, cause, "Renew it."))
+    let stops_clients = left.is_negative() && secret.role == Role::Server;
+    let finding = if stops_clients { Finding::error } else { Finding::warning };
+    Some(finding(code, &secret.field, cause, "Renew it."))
 }

@@ -3,6 +3,7 @@
 mod certificates;
 mod claims;
 mod environment;
+mod faults;
 mod pools;
 mod provision;
 mod restart;
@@ -13,15 +14,18 @@ use std::time::Duration;
 
 use ballast_control::{Action, kind};
 use ballast_core_api::Finding;
+use jiff::Timestamp;
 
+pub use pools::restarts;
 pub use status::report_error;
 
 use crate::applied::PoolRecord;
+use crate::model::{Model, environment::Environment};
 use crate::observe::Observed;
 use crate::{Plan, Subject, objects};
 
 /// No watch shows a failed drive or a deleted bucket.
-const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+const HEALTH_INTERVAL: Duration = Duration::from_secs(8);
 
 /// Something that keeps a tenant from being `Initialized`.
 struct Wait {
@@ -40,9 +44,26 @@ pub fn plan(subject: &Subject<'_>, observed: &Observed) -> Plan {
     } else {
         converge(subject, observed, &mut plan)
     };
+    let faults = faults::of_drives(subject, observed, &plan.applied, wait.is_some());
     status::report(subject, observed, wait, &mut plan);
+    plan.findings.extend(faults);
     plan.recheck_in(HEALTH_INTERVAL);
     plan
+}
+
+/// What is wrong with the Secrets and ConfigMaps that the spec names.
+pub fn of_references(model: &Model, observed: &Observed, now: Timestamp) -> Vec<Finding> {
+    let mut findings = certificates::check_external(model, observed, now);
+    match &observed.wanted {
+        Some(Ok(snapshot)) => {
+            findings.extend(Environment { model, snapshot: &snapshot.variables }.findings());
+        }
+        Some(Err(fault)) => findings.push(fault.clone()),
+        None => {}
+    }
+    findings
+        .extend(model.users.iter().filter_map(|(field, secret)| observed.user(model, field, secret).err()));
+    findings
 }
 
 /// Its layout is remembered, so that the data stays guarded if the Tenant is deleted and applied again.
@@ -70,7 +91,7 @@ fn converge(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) -> Opti
 
     plan.apply(objects::prerequisites(model));
     let faults_before = errors(&plan.findings);
-    certificates::check_external(subject, observed, plan);
+    plan.findings.extend(certificates::check_external(model, observed, subject.now));
     claims::check(subject, observed, plan);
     let snapshot = environment::choose(subject, observed, plan);
     let snapshot = snapshot.filter(|_| errors(&plan.findings) == faults_before);

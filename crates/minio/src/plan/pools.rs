@@ -1,7 +1,7 @@
 //! Which pod templates are in force, and the StatefulSets that carry them.
 
 use ballast_control::live::Pod;
-use ballast_control::{Action, kind, merge};
+use ballast_control::{Action, Restarts, kind, merge};
 use serde_json::Value;
 
 use super::{Wait, claims};
@@ -19,11 +19,7 @@ const BUILDING: &str = "Provisioning MinIO Statefulset";
 /// Notes which pools now hold data, and which an edit affects. The edit shows for one pass only, and may have to
 /// wait for many.
 pub(super) fn note_progress(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
-    let unread = Snapshot { secret: String::new(), variables: Variables::new() };
-    let template = |model: &Model, name: &str| {
-        let pool = model.pools.iter().find(|pool| pool.shape.name == name)?;
-        Some(pod::template(model, pool, subject.applied, &unread))
-    };
+    let template = |model: &Model, name: &str| unread_template(model, name, subject.applied);
     let drives = || observed.servers.info.iter().flat_map(Info::drives).filter(|drive| drive.is_online());
     for (index, record) in (0..).zip(&mut plan.applied.pools) {
         let name = &record.shape.name;
@@ -34,6 +30,32 @@ pub(super) fn note_progress(subject: &Subject<'_>, observed: &Observed, plan: &m
         let scheduler = record.template.as_ref().map(|template| template["spec"]["schedulerName"].as_str());
         record.edited |= scheduler.is_some_and(|scheduler| scheduler != subject.model.scheduler.as_deref());
     }
+}
+
+/// A pool's template, as far as the spec alone decides it.
+fn unread_template(model: &Model, name: &str, applied: &Applied) -> Option<Value> {
+    let pool = model.pools.iter().find(|pool| pool.shape.name == name)?;
+    Some(pod::template(
+        model,
+        pool,
+        applied,
+        &Snapshot { secret: String::new(), variables: Variables::new() },
+    ))
+}
+
+pub fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Restarts> {
+    let templates =
+        |pool: &Pool| [before, after].map(|model| unread_template(model, &pool.shape.name, applied));
+    let differs_for_peers = |pool: &Pool| {
+        let [old, new] = templates(pool);
+        old.as_ref().and_then(peers) != new.as_ref().and_then(peers)
+    };
+    if before.environment.digest() != after.environment.digest() || before.pools.iter().any(differs_for_peers)
+    {
+        return Restarts::new("all at once", before.pod_names());
+    }
+    let edited = before.pools.iter().filter(|pool| matches!(templates(pool), [old, new] if old != new));
+    Restarts::new("one at a time", edited.flat_map(Pool::pod_names))
 }
 
 /// Without a snapshot something is wrong, and the pools stay as they are.

@@ -76,10 +76,11 @@ pub(super) fn report(subject: &Subject<'_>, observed: &Observed, wait: Option<Wa
 pub fn report_error(status: &mut Value, finding: &Finding) {
     let state = match (finding.code.as_str(), finding.field.as_str()) {
         // These stop nothing that runs: the tenant may be one that upstream created, with KES.
-        ("KesNotSupported" | "ObservedOnly", _) if status["currentState"] == INITIALIZED => return,
+        ("NotSupported", "spec.kes") | ("ObservedOnly", _) if status["currentState"] == INITIALIZED => return,
+        ("DiskFull" | "DrivesOffline" | "QuorumLost", _) => return,
         ("PoolRemoved", _) => "Pool Decommissioning Not Allowed".into(),
         ("InvalidCredentials", _)
-        | ("MissingReference" | "MissingKey", "spec.configuration" | "spec.credsSecret") => {
+        | ("SecretMissing" | "KeyMissing", "spec.configuration" | "spec.credsSecret") => {
             "Tenant credentials are not set properly".into()
         }
         ("CertificateNotSigned", _) => "Waiting for MinIO TLS Certificate".into(),
@@ -194,7 +195,7 @@ pub(super) fn set_size(model: &Model, info: &Info, pool: usize) -> Option<u32> {
     reported.or_else(|| erasure::set_sizes(shape.servers, shape.volumes).pop())
 }
 
-fn total_drives(model: &Model) -> usize {
+pub(super) fn total_drives(model: &Model) -> usize {
     model.pools.iter().map(|pool| pool.shape.servers as usize * pool.shape.volumes as usize).sum()
 }
 

@@ -181,7 +181,7 @@ fn an_edited_secret_restarts_nothing_until_that_is_allowed() {
     let mut site = Site::serving();
     site.configure("not an assignment");
     assert_eq!(site.restarts(), 0);
-    assert!(site.pass().contains("Ready=True") && site.pass().contains("Warning InvalidConfiguration"));
+    assert!(site.pass().contains("Ready=True") && site.pass().contains("Warning InvalidConfig"));
 
     site.configure(&format!("{SETTINGS}MINIO_BROWSER=off"));
     assert_eq!(site.restarts(), 0);

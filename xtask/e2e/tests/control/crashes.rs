@@ -10,7 +10,7 @@ use ballast_harness::{
     manifests,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use regex::Regex;
+use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use crate::{namespace, rig::Rig};

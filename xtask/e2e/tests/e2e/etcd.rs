@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::expect_rest;
 
-const NAME: &str = "store";
+pub const NAME: &str = "store";
 
 fn cluster(kind: Kind, mut spec: Value) -> Value {
     if kind == ETCD_V1ALPHA2 && spec["version"].is_null() {

@@ -1,15 +1,20 @@
 //! Tests against real kubelets and real databases, with the operator in a pod. `cargo xtask test e2e` runs them.
 
 mod cassandra;
+mod commands;
 mod etcd;
+mod faults;
 mod minio;
 mod sandbox;
+mod webhook;
 
-use std::time::Duration;
+use std::{process::Stdio, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ballast_harness::Namespace;
+use tokio::{io::AsyncWriteExt, process::Command};
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_ballast-e2e");
 /// Longer than any planner waits before it looks again.
 const REST: Duration = Duration::from_secs(12);
 
@@ -17,4 +22,17 @@ const REST: Duration = Duration::from_secs(12);
 async fn expect_rest(namespace: &Namespace) -> Result<()> {
     namespace.settle(Duration::from_secs(3)).await?;
     namespace.expect_no_writes(REST).await
+}
+
+/// Runs a command in the namespace, and returns its exit code and all that it printed.
+async fn ballast(namespace: &Namespace, arguments: &[&str], input: &str) -> Result<(i32, String)> {
+    let mut command = Command::new(PROGRAM);
+    command.args(arguments).args(["--namespace", &namespace.name]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    child.stdin.take().context("no standard input")?.write_all(input.as_bytes()).await?;
+    let output = child.wait_with_output().await?;
+    Ok((
+        output.status.code().context("it was killed")?,
+        String::from_utf8([output.stdout, output.stderr].concat())?,
+    ))
 }

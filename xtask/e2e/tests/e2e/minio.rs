@@ -143,7 +143,7 @@ async fn a_single_drive_without_tls_waits_for_its_configuration() -> Result<()> 
         prepare(namespace).await?;
         namespace.apply(&manifest[1..]).await?;
         ensure!(
-            namespace.wait_refused(TENANT, NAME, "MissingReference").await?["field"] == "spec.configuration"
+            namespace.wait_refused(TENANT, NAME, "SecretMissing").await?["field"] == "spec.configuration"
         );
 
         let as_saved = "\u{feff}export MINIO_ROOT_USER='root'\r\nMINIO_ROOT_PASSWORD=\"a$(b)c d=e\"\r\n";

@@ -69,8 +69,8 @@ fn a_key_that_would_stop_cassandra_is_left_out_unless_the_release_is_newer_than_
     for (version, key, code, kept) in [
         ("4.1.10", "concurent_reads", "UnknownConfigKey", false),
         ("4.1.99", "concurent_reads", "UnknownConfigKey", true),
-        ("4.1.99", "start_rpc", "ConfigHasNoEffect", false),
-        ("4.0.17", "materialized_views_enabled", "ConfigHasNoEffect", false),
+        ("4.1.99", "start_rpc", "NoEffect", false),
+        ("4.0.17", "materialized_views_enabled", "NoEffect", false),
     ] {
         let node = Node::of_cluster(&json!({ "cassandraYaml": { key: true } }), server(version));
         assert_eq!(node.said(), [(code, format!("config.cassandraYaml.{key}").as_str())]);

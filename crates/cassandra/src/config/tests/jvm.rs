@@ -28,7 +28,7 @@ fn the_java_11_section_still_chooses_the_collector_on_5_0() {
     let node = Node::of_datacenter(&json!({ "jvm11-server-options": section }), server("5.0.9"));
     assert_eq!(node.flags_with("GC"), ["-XX:+UseZGC"]);
     assert_eq!(node.flags_with("-Donly"), [""; 0]);
-    assert_eq!(node.said(), [("ConfigHasNoEffect", "config.jvm11-server-options.additional-jvm-opts")]);
+    assert_eq!(node.said(), [("NoEffect", "config.jvm11-server-options.additional-jvm-opts")]);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn an_additional_option_wins_over_the_default_collector() {
         json!({ "gc": "G1GC", "additionalOptions": ["-XX:+UseParallelGC"], "gc_g1_max_gc_pause_ms": 300 });
     let node = Node::of_cluster(&json!({ "jvmOptions": options }), server("4.1.10"));
     assert_eq!(node.flags_with("GC"), ["-XX:+UseParallelGC"]);
-    assert_eq!(node.said(), [("ConfigHasNoEffect", "config.jvmOptions.gc_g1_max_gc_pause_ms")]);
+    assert_eq!(node.said(), [("NoEffect", "config.jvmOptions.gc_g1_max_gc_pause_ms")]);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn diagnostic_flags_are_unlocked_first() {
     let options = json!({ "debug_log_compilation": true, "debug_unlock_diagnostic_vm_options": false });
     let node = Node::of_cluster(&json!({ "jvmOptions": options }), server("5.0.9"));
     assert_eq!(node.flags_with("-XX:+")[1..3], ["-XX:+UnlockDiagnosticVMOptions", "-XX:+LogCompilation"]);
-    assert_eq!(node.said(), [("ConfigHasNoEffect", "config.jvmOptions.debug_unlock_diagnostic_vm_options")]);
+    assert_eq!(node.said(), [("NoEffect", "config.jvmOptions.debug_unlock_diagnostic_vm_options")]);
 }
 
 #[test]
@@ -144,5 +144,5 @@ fn remote_jmx_is_opened_on_the_chosen_port() {
     let node = Node::of_cluster(&json!({ "jvmOptions": options }), server("4.1.10"));
     assert_eq!(node.flags_with("jmx.remote"), ["-Dcassandra.jmx.remote.port=7299"]);
     assert!(node.file("cassandra-env.sh").contains("\nJMX_PORT=7299\n"));
-    assert_eq!(node.said(), [("ConfigHasNoEffect", "config.jvmOptions.jmx_remote_ssl_opts")]);
+    assert_eq!(node.said(), [("NoEffect", "config.jvmOptions.jmx_remote_ssl_opts")]);
 }

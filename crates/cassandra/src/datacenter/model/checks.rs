@@ -22,7 +22,7 @@ fn names(spec: &CassandraDatacenterSpec, model: &Model) -> Vec<Finding> {
     let given = [("spec.clusterName", &spec.cluster_name), ("metadata.name", &model.name)];
     if let Some((field, name)) = given.into_iter().find(|(_, name)| dns_label(name).is_empty()) {
         let cause = format!("No name for a Kubernetes object can be made of {name:?}.");
-        return vec![Finding::error("NameInvalid", field, cause, "Include a letter from a to z.")];
+        return vec![Finding::error("InvalidName", field, cause, "Include a letter from a to z.")];
     }
     let sets = model.racks.iter().map(|rack| (rack.stateful_set.clone(), LONGEST_SET_NAME));
     let others = [model.names.additional_seed_service(), format!("cassandra-{}", model.names.cluster_label)];
@@ -56,10 +56,10 @@ fn racks(model: &Model) -> Vec<Finding> {
         let field = format!("spec.racks[{index}].name");
         if label_value(&rack.name).is_empty() || rack.stateful_set.contains('.') {
             let cause = format!("No name for a pod can be made of {:?}.", rack.name);
-            findings.push(Finding::error("NameInvalid", field, cause, "Use letters, digits and hyphens."));
+            findings.push(Finding::error("InvalidName", field, cause, "Use letters, digits and hyphens."));
         } else if !seen.insert(&rack.stateful_set) {
             let cause = format!("Two racks would share StatefulSet {}.", rack.stateful_set);
-            findings.push(Finding::error("NameCollides", field, cause, "Give each rack a name of its own."));
+            findings.push(Finding::error("DuplicateName", field, cause, "Give each rack a name of its own."));
         }
     }
     findings
@@ -80,7 +80,7 @@ fn volumes(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
         } else if !seen.insert(&volume.name) {
             let cause = format!("There is another volume named {}.", volume.name);
             findings.push(Finding::error(
-                "NameCollides",
+                "DuplicateName",
                 field,
                 cause,
                 "Give each volume a name of its own.",
@@ -107,7 +107,7 @@ fn mounts(model: &Model) -> Vec<Finding> {
         })
         .map(|(field, path)| {
             let cause = format!("A mount at {path} would hide a volume that the node needs.");
-            Finding::error("MountReserved", field, cause, "Mount it at another path.")
+            Finding::error("Reserved", field, cause, "Mount it at another path.")
         })
         .collect()
 }
@@ -120,12 +120,7 @@ fn labels(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
         services.flatten().map(|service| ("spec.additionalServiceConfig", &service.additional_labels));
     let reserved = |(field, labels): (&str, &StringMap)| {
         let key = labels.keys().find(|key| key.starts_with("cassandra.datastax.com/"))?;
-        Some(Finding::error(
-            "LabelReserved",
-            field,
-            format!("Only the operator sets label {key}."),
-            "Remove it.",
-        ))
+        Some(Finding::error("Reserved", field, format!("Only the operator sets label {key}."), "Remove it."))
     };
     services.chain([("spec.additionalLabels", &spec.additional_labels)]).filter_map(reserved).collect()
 }

@@ -223,7 +223,7 @@ fn volumes(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) -> Vec<V
     let mut claim = |given: Value, field: String| {
         if quantity::bytes_of(&given["resources"]["requests"]["storage"]).is_none_or(|bytes| bytes == 0) {
             let (cause, fix) = ("The claim has no size.", "Set resources.requests.storage, such as 100Gi.");
-            findings.push(Finding::error("StorageMissing", field, cause, fix));
+            findings.push(Finding::error("InvalidSize", field, cause, fix));
         }
         let mut claim = json!({"accessModes": ["ReadWriteOnce"]});
         merge::overlay(&mut claim, &given);

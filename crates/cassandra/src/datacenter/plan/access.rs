@@ -10,7 +10,8 @@ use serde_json::json;
 use super::Planner;
 use crate::datacenter::{
     applied::{Roles, Stage},
-    observe::Node,
+    model::Model,
+    observe::{Node, Observed},
     perform::{Call, SYSTEM_KEYSPACES},
 };
 
@@ -18,11 +19,26 @@ const SYSTEM_REPLICAS: u32 = 3;
 /// Where `SimpleStrategy` keeps its one factor.
 const SIMPLE_FACTOR: &str = "replication_factor";
 
+pub(super) fn generates_superuser(model: &Model, observed: &Observed) -> bool {
+    model.superuser.generated && !observed.superuser_secret_exists
+}
+
+/// A user's missing Secret never holds the database up, and the superuser's only a node that has yet to open.
+pub(super) fn login_faults(model: &Model, observed: &Observed, needs_superuser: bool) -> Vec<Finding> {
+    let logins = observed.logins.iter().enumerate().skip(generates_superuser(model, observed).into());
+    let fault = |(index, login): (usize, &Result<_, Finding>)| {
+        let severity = if index == 0 && needs_superuser { Severity::Error } else { Severity::Warning };
+        Some(Finding { severity, ..login.as_ref().err()?.clone() })
+    };
+    logins.filter_map(fault).collect()
+}
+
 impl Planner<'_> {
     pub(super) fn admit_clients(&mut self) {
         let observed = self.observed;
         let closed: Vec<&Node> = observed.nodes.values().filter(|node| node.is(Phase::Closed)).collect();
-        self.report_logins(!closed.is_empty());
+        let needs_superuser = !closed.is_empty() || !self.plan.applied.any(Stage::Open);
+        self.plan.findings.extend(login_faults(self.model, observed, needs_superuser));
         if !matches!(observed.logins.first(), Some(Ok(_))) {
             return;
         }
@@ -32,16 +48,6 @@ impl Planner<'_> {
         } else if let Some(pod) = self.pods.iter().find(|pod| due && observed.serves(pod)) {
             let call = Call::WriteRoles { pod: pod.clone(), id: self.roles_id() };
             self.plan.push_side_concern("spec.users", Action::Call(call));
-        }
-    }
-
-    /// A user's missing Secret never holds the database up, and the superuser's only a node that has yet to open.
-    fn report_logins(&mut self, opening: bool) {
-        let needed = opening || !self.plan.applied.any(Stage::Open);
-        for (index, login) in self.observed.logins.iter().enumerate().skip(self.generates_superuser().into())
-        {
-            let severity = if index == 0 && needed { Severity::Error } else { Severity::Warning };
-            self.plan.findings.extend(login.clone().err().map(|finding| Finding { severity, ..finding }));
         }
     }
 

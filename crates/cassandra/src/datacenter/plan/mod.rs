@@ -4,6 +4,7 @@
 //! at most one change, and reports.
 
 mod access;
+mod faults;
 mod members;
 mod racks;
 mod ring;
@@ -83,6 +84,7 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
         planner.settle_lock();
         planner.label_pods();
     }
+    planner.report_faults();
     planner.report(subject.resource);
     planner.plan
 }
@@ -101,6 +103,14 @@ pub(super) fn deletion(subject: &Subject<'_, Datacenter>, observed: &Observed) -
         plan.push(Action::Finalizer { on: subject.reference.clone(), name: name.clone(), present: false });
     }
     plan
+}
+
+/// What is wrong with the Secrets that the spec names.
+pub(super) fn of_references(model: &Model, observed: &Observed) -> Vec<Finding> {
+    let mut plan = Plan::new(Applied::default());
+    configured(model, observed, &mut plan);
+    plan.findings.extend(access::login_faults(model, observed, true));
+    plan.findings
 }
 
 /// The model with what `configSecret` holds, or last held if that is unusable. `None` if it never held anything.
@@ -145,13 +155,9 @@ impl Planner<'_> {
             Some(left) if left.is_positive() => self.plan.recheck_in(left.unsigned_abs()),
             _ => self.plan.call(Call::IssueCertificates),
         }
-        if self.generates_superuser() {
+        if access::generates_superuser(self.model, self.observed) {
             self.plan.call(Call::GenerateSuperuser);
         }
-    }
-
-    fn generates_superuser(&self) -> bool {
-        self.model.superuser.generated && !self.observed.superuser_secret_exists
     }
 
     /// Asks for the cluster's lock, and says whether the ring may be changed in this pass.

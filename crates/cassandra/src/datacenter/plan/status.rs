@@ -2,7 +2,7 @@
 
 use ballast_agent::cassandra::protocol::Phase;
 use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterStatus};
-use ballast_core_api::Condition;
+use ballast_core_api::{Condition, Finding, codes::Origin};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -50,8 +50,9 @@ impl Planner<'_> {
         };
         // The loop refuses an edit on its own, so the refusal is seen here one pass later.
         let refusal =
-            previous.findings.iter().find(|finding| finding.is_error() && finding.code != "StepFailed");
-        let settled = (reason == "Serving" || reason == "Stopped") && refusal.is_none();
+            previous.findings.iter().find(|finding| finding.is_error() && finding.origin() <= Origin::Edit);
+        let settled =
+            (reason == "Serving" || reason == "Stopped") && !previous.findings.iter().any(Finding::is_error);
         let flag = |kind: &str, holds: bool| Condition::new(kind, holds, if holds { kind } else { "" }, "");
         let mut conditions = vec![
             Condition::new("Ready", ready, reason, &message),

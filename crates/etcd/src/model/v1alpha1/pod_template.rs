@@ -35,7 +35,7 @@ pub fn lower(template: Option<&PodTemplate>, storage: &Storage, findings: &mut V
     if entries(&spec["volumes"]).any(|volume| volume["name"] == storage.volume_name()) {
         let field = format!("spec.podTemplate.spec.volumes[{}]", storage.volume_name());
         let cause = "It would take the place of the volume that holds the data.";
-        findings.push(Finding::error("ReservedVolume", field, cause, "Rename it, or use spec.storage."));
+        findings.push(Finding::error("Reserved", field, cause, "Rename it, or use spec.storage."));
     }
 
     let etcd = take_launch_settings(&mut spec);
@@ -43,7 +43,7 @@ pub fn lower(template: Option<&PodTemplate>, storage: &Storage, findings: &mut V
     if command.len() > 1 {
         let cause = "Ballast must give etcd its flags, so this can only be the path of the binary.";
         findings.push(Finding::error(
-            "ReservedCommand",
+            "Reserved",
             format!("{ETCD}.command"),
             cause,
             "Move flags to spec.options.",

@@ -1,0 +1,40 @@
+//! What is wrong with the nodes that run.
+
+use std::time::Duration;
+
+use ballast_control::diagnosis::{disk_full, quorum_lost};
+use jiff::SignedDuration;
+
+use super::Planner;
+use crate::datacenter::applied::Stage;
+
+const TIME_TO_START: SignedDuration = SignedDuration::from_secs(60);
+const WHILE_DOWN: Duration = Duration::from_secs(8);
+
+impl Planner<'_> {
+    pub(super) fn report_faults(&mut self) {
+        let (observed, applied) = (self.observed, &self.plan.applied);
+        let full = observed.nodes.iter().find(|(_, node)| node.state().is_some_and(|state| state.disk_full));
+        let full = full.map(|(pod, _)| {
+            disk_full(&format!("The volume of pod {pod}"), "spec.storageConfig").about("Pod", pod)
+        });
+        self.plan.findings.extend(full);
+
+        let members: Vec<_> =
+            self.pods.iter().filter(|pod| applied.stage(pod) == Some(Stage::Open)).collect();
+        // By their probes, since an operator that cannot reach a node does not know that it is down.
+        let is_down = |pod: &&String| !observed.nodes.get(*pod).is_some_and(|node| node.pod.ready());
+        let down: Vec<_> = members.iter().copied().filter(is_down).map(String::as_str).collect();
+        // One at a time is how pods restart.
+        if !self.model.stopped && down.len() > 1 && down.len() * 2 >= members.len() {
+            let cause = format!(
+                "Requests at QUORUM fail, since these of {} nodes are down: {}.",
+                members.len(),
+                down.join(", ")
+            );
+            let pods = observed.nodes.values().map(|node| &node.pod);
+            self.plan.findings.extend(quorum_lost(cause, "spec.size", pods, TIME_TO_START, self.now));
+            self.plan.recheck_in(WHILE_DOWN);
+        }
+    }
+}
