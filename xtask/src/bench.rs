@@ -10,11 +10,13 @@ use crate::{
     sandbox, stage,
 };
 
+const COMMANDS: &str = "commands";
+
 #[derive(Args)]
 pub struct Options {
-    /// Any of etcd, minio and cassandra. The default is all of them.
-    #[arg(value_parser = ["etcd", "minio", "cassandra"])]
-    systems: Vec<String>,
+    /// The default is all of them.
+    #[arg(value_parser = ["etcd", "minio", "cassandra", COMMANDS])]
+    subjects: Vec<String>,
     /// Only with the DNS cache in this state. The default is both.
     #[arg(long)]
     dns_cache: Option<DnsCache>,
@@ -28,12 +30,27 @@ pub fn run(options: &Options) -> Result<()> {
     sandbox::fetch(&demo::IMAGES)?;
     let (build, timer) =
         stage("Building", || Ok((image::build(Profile::Release)?, image::harness_program("bench")?)))?;
+    if options.subjects.is_empty() || options.subjects.iter().any(|subject| subject == COMMANDS) {
+        stage("The command line, the webhook and faults", || {
+            let _guard = sandbox.up(Shape::default())?;
+            build.install(&sandbox, &[])?;
+            sandbox
+                .command(&timer)?
+                .arg(format!("--runs={}", options.runs))
+                .arg("--commands")
+                .arg(&build.binary)
+                .show()
+        })?;
+    }
+    if options.subjects == [COMMANDS] {
+        return Ok(());
+    }
     for dns_cache in options.dns_cache.map_or(vec![DnsCache::Off, DnsCache::On], |only| vec![only]) {
         stage(&format!("Time to serve, with the DNS cache {dns_cache}"), || {
             let _guard = sandbox.up(Shape { dns_cache, ..Shape::default() })?;
             demo::IMAGES.iter().try_for_each(|image| sandbox.load_image(image))?;
             build.install(&sandbox, &[])?;
-            sandbox.command(&timer)?.arg(format!("--runs={}", options.runs)).args(&options.systems).show()
+            sandbox.command(&timer)?.arg(format!("--runs={}", options.runs)).args(&options.subjects).show()
         })?;
     }
     Ok(())

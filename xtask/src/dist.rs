@@ -1,7 +1,7 @@
 //! `cargo xtask dist`
 
 use anyhow::Result;
-use ballast_sandbox::{cmd, process::Run, tools};
+use ballast_sandbox::{cmd, files, process::Run, tools};
 use clap::Args;
 
 use crate::image::{self, Profile};
@@ -15,7 +15,8 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let build = image::build(Profile::Release)?;
-    println!("Wrote {}", build.binary.display());
+    files::link(&build.binary.with_file_name("kubectl-ballast"), "ballast")?;
+    println!("Wrote {}, with the link kubectl-ballast beside it", build.binary.display());
     println!("Wrote {}, named {}", build.archive.display(), build.reference);
     if let Some(reference) = &options.push {
         cmd!(tools::program("crane")?, "push", "--", build.archive, reference).show()?;

@@ -21,7 +21,7 @@ enum Task {
     Test(test::Options),
     /// Build the static binary and the image into dist/.
     Dist(dist::Options),
-    /// Time each database from its manifest to its first write, with Ballast and with no operator.
+    /// Time the commands, and each database from its manifest to its first write, each beside a baseline.
     Bench(bench::Options),
     /// Run a real multi-node Kubernetes on this machine.
     Sandbox(sandbox::Options),

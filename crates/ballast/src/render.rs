@@ -73,7 +73,7 @@ impl Rendering {
                     is_manifest,
                     "{place}: a document has no `apiVersion` or no `kind`, so it is not a Kubernetes manifest"
                 );
-                has_resources |= rules.controller(&manifest).is_some();
+                has_resources |= rules.concerns(&manifest);
                 let rendered = rules.review(&mut manifest, namespace);
                 for finding in rendered.findings {
                     rendering.refused |= finding.is_error();

@@ -65,7 +65,7 @@ pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
     let (mut bytes, mut objects) = (text.as_bytes(), Vec::new());
     for document in serde_saphyr::read_with_options::<_, Value>(&mut bytes, options()) {
         let mut document = document.map_err(|error| Unreadable {
-            why: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            why: error.render_with_formatter(&serde_saphyr::UserMessageFormatter) + &invisible_cause(text),
             at: error.location(),
         })?;
         merge::drop_nulls(&mut document);
@@ -76,6 +76,12 @@ pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
         }
     }
     Ok(objects)
+}
+
+/// Text copied from a web page often has no-break spaces, which YAML takes for letters.
+fn invisible_cause(text: &str) -> String {
+    let line = text.lines().position(|line| line.contains('\u{a0}'));
+    line.map(|index| format!("; line {} has a no-break space", index + 1)).unwrap_or_default()
 }
 
 /// One document for each object.

@@ -1,6 +1,7 @@
 //! `ballast check`: findings for manifests, before they are applied.
 
 mod live;
+mod names;
 mod output;
 mod placement;
 mod places;
@@ -16,7 +17,7 @@ use http::{Request, Response};
 use kube::{Client, client::Body};
 use serde_json::{Value, json};
 
-use self::{live::Live, source::Source};
+use self::{live::Live, names::Names, source::Source};
 use crate::{
     connection::Connection,
     options::Output,
@@ -57,17 +58,18 @@ impl Check {
         let with_files = over_files(&sources, &namespace, client);
         let rules = Rules::new(&systems::all(), ballast_control::Settings::default());
 
-        let mut verdicts = Vec::new();
+        let (mut verdicts, mut names) = (Vec::new(), Names::default());
         for source in &sources {
             let findings = Vec::from_iter(source.fault.as_ref().map(|(finding, _)| finding.clone()));
             verdicts.push(Verdict { source, index: None, findings, restarts: Vec::new() });
             for (index, object) in
-                source.objects.iter().enumerate().filter(|(_, object)| rules.controller(object).is_some())
+                source.objects.iter().enumerate().filter(|(_, object)| rules.concerns(object))
             {
                 let mut manifest = object.clone();
                 let rendered = rules.review(&mut manifest, &namespace);
                 let mut verdict =
                     Verdict { source, index: Some(index), findings: rendered.findings, restarts: Vec::new() };
+                verdict.findings.extend(names.take(&manifest, &rendered.objects));
                 if !rendered.objects.is_empty() {
                     let mut found = rules.check_references(&manifest, &rendered.objects, &with_files).await?;
                     match &live {

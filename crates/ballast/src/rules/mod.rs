@@ -5,7 +5,7 @@ mod schema;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use ballast_control::{Controller, Object, Preview, Rendered, Settings, System, kind};
+use ballast_control::{Controller, Object, Preview, Rendered, Settings, System, kind, spelling};
 use ballast_core_api::{Definition, Finding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
@@ -35,10 +35,43 @@ impl Rules {
             .find(|ours| manifest["kind"] == ours.kind.name && Some(ours.kind.group()) == group)
     }
 
+    /// Whether it is of one of our kinds, or was meant to be.
+    pub fn concerns(&self, manifest: &Value) -> bool {
+        self.controller(manifest).is_some() || self.misnamed(manifest).is_some()
+    }
+
+    /// For a manifest with no controller: a kind that its group of ours lacks, or our kind in a misspelt group.
+    fn misnamed(&self, manifest: &Value) -> Option<Finding> {
+        let (group, name) = (text(&manifest["apiVersion"]).split('/').next()?, manifest["kind"].as_str()?);
+        let kinds = || self.controllers.iter().map(|controller| controller.kind);
+        let in_group: Vec<_> = kinds().filter(|kind| kind.group() == group).map(|kind| kind.name).collect();
+        if in_group.is_empty() {
+            let meant =
+                spelling::closest(group, kinds().filter(|kind| kind.name == name).map(|kind| kind.group()))?;
+            let cause = format!("There is no group {group}.");
+            return Some(Finding::error(
+                "InvalidValue",
+                "apiVersion",
+                cause,
+                format!("Did you mean `{meant}`?"),
+            ));
+        }
+        let fix = match spelling::closest(name, in_group.iter().copied()) {
+            Some(meant) => format!("Did you mean `{meant}`?"),
+            None => format!("Use one of {}.", in_group.join(", ")),
+        };
+        Some(Finding::error(
+            "NotSupported",
+            "kind",
+            format!("Ballast serves no kind {name} in {group}."),
+            fix,
+        ))
+    }
+
     /// What the API server would object to. It also fills in the namespace.
     pub fn admit(&self, manifest: &mut Value, namespace: &str) -> Vec<Finding> {
         let Some(kind) = self.controller(manifest).map(|controller| controller.kind) else {
-            return Vec::new();
+            return Vec::from_iter(self.misnamed(manifest));
         };
         let name = format!("{}.{}", kind.plural, kind.group());
         let own = self.crds.iter().filter(|(definition, _)| (definition.name)() == name);
@@ -60,6 +93,8 @@ impl Rules {
                 "Correct it, or run `ballast convert`.",
             )];
         };
+        // An exported object has one, which applying it ignores.
+        manifest.as_object_mut().and_then(|fields| fields.remove("status"));
         let mut findings = schema::check(manifest, root);
         if text(&manifest["metadata"]["name"]).is_empty() {
             findings.push(Finding::error(

@@ -47,10 +47,7 @@ impl Walk<'_> {
 
     fn object(&mut self, fields: &Map<String, Value>, schema: &Schema, path: &str) {
         let below = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
-        // An exported object has these, and they are the API server's own business.
-        for (name, value) in
-            fields.iter().filter(|(name, _)| !["metadata", "status"].contains(&&*below(name)))
-        {
+        for (name, value) in fields.iter().filter(|(name, _)| below(name) != "metadata") {
             match (schema.properties.as_ref().map(|known| known.get(name)), &schema.additional_properties) {
                 (Some(Some(field)), _) => self.value(value, field, &below(name)),
                 (_, Some(JSONSchemaPropsOrBool::Schema(entry))) => self.value(value, entry, &below(name)),
@@ -94,6 +91,8 @@ fn items(schema: &Schema) -> Option<&Schema> {
 /// The field of this name that the fewest steps up and down lead to.
 fn nearest_namesake(root: &Schema, name: &str, from: &str) -> Option<String> {
     const MOST_STEPS: usize = 3;
+    /// They repeat a pod's fields, and are seldom what was meant.
+    const ASIDES: [&str; 4] = ["containers", "initContainers", "sideCars", "kes"];
     let from: Vec<_> =
         from.split('.').filter_map(|key| key.split('[').next()).filter(|key| !key.is_empty()).collect();
     let (mut queue, mut found) = (VecDeque::from([(Vec::new(), root)]), Vec::new());
@@ -105,14 +104,15 @@ fn nearest_namesake(root: &Schema, name: &str, from: &str) -> Option<String> {
                 [path.as_slice(), &[(key.as_str(), if field.items.is_some() { "[]" } else { "" })]].concat();
             if key == name && steps <= MOST_STEPS {
                 let parents = path.iter().map(|(key, list)| format!("{key}{list}"));
-                found.push((steps, parents.chain([key.clone()]).collect::<Vec<_>>().join(".")));
+                let is_aside = path[shared..].iter().any(|(key, _)| ASIDES.contains(key));
+                found.push(((is_aside, steps), parents.chain([key.clone()]).collect::<Vec<_>>().join(".")));
             }
             if deeper.len() - shared <= MOST_STEPS {
                 queue.push_back((deeper, items(field).unwrap_or(field)));
             }
         }
     }
-    found.into_iter().min_by_key(|(steps, _)| *steps).map(|(_, path)| path)
+    found.into_iter().min_by_key(|(distance, _)| *distance).map(|(_, path)| path)
 }
 
 fn wrong_type(value: &Value, schema: &Schema) -> Option<(String, &'static str)> {

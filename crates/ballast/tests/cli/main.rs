@@ -3,7 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod chart;
+mod check;
+mod convert;
 mod install;
+mod reference;
 mod render;
 
 use std::{
@@ -51,4 +54,31 @@ fn ballast(args: &[&str], stdin: impl AsRef<[u8]>) -> Run {
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
     objects.iter().filter(|object| object["kind"] == kind).collect()
+}
+
+/// Fails unless a generated file has this content. With `BALLAST_UPDATE` set, it writes the file first.
+fn expect_fresh(name: &str, content: &str) {
+    let path = checkout().join(name);
+    if std::env::var_os("BALLAST_UPDATE").is_some() {
+        std::fs::write(&path, content).unwrap();
+    }
+    let stored = std::fs::read_to_string(&path).unwrap();
+    assert!(stored == content, "{name} is stale: run `BALLAST_UPDATE=1 cargo test -p ballast`");
+}
+
+#[test]
+fn each_shell_gets_completions() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(ballast(&["completions", shell], "").stdout.contains("all-namespaces"), "{shell}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn under_a_plugins_name_it_speaks_as_kubectl() {
+    let folder = tempfile::tempdir().unwrap();
+    let plugin = folder.path().join("kubectl-ballast");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_ballast"), &plugin).unwrap();
+    let help = Command::new(plugin).args(["why", "--help"]).output().unwrap().stdout;
+    assert!(String::from_utf8(help).unwrap().contains("Usage: kubectl ballast why"));
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Event, Fields, Policy, disk_full, telling_line};
 use crate::live::{Claim, ContainerStatus, Pod, StatefulSet};
 
+const NO_VOLUME_FITS: &str = "persistent volumes to bind";
 const SIZES: [&str; 3] = ["size", "replicas", "servers"];
 const TLS: [&str; 4] = ["tls", "externalCertSecret", "requestAutoCert", "security"];
 
@@ -28,11 +29,18 @@ pub fn storage_class_missing(class: Option<&str>, fields: &Fields) -> Finding {
 }
 
 /// `events` are the newest first, here and below.
-pub(super) fn of_claim(claim: &Claim, events: &[Event], fields: &Fields) -> Option<Finding> {
+pub(super) fn of_claim(claim: &Claim, pods: &[&Pod], events: &[Event], fields: &Fields) -> Option<Finding> {
     let event =
         events.iter().find(|event| ["ProvisioningFailed", "FailedBinding"].contains(&&*event.reason))?;
     let (name, class) = (&claim.metadata.name, claim.spec["storageClassName"].as_str());
     let finding = if class.is_none() || event.message.starts_with("storageclass.storage.k8s.io") {
+        // The event outlasts the fault. The scheduler says at once that it has found the class.
+        if pods
+            .iter()
+            .any(|pod| pod.condition("PodScheduled").is_some_and(|it| it.message.contains(NO_VOLUME_FITS)))
+        {
+            return None;
+        }
         storage_class_missing(class, fields)
     } else {
         let cause = format!("Claim {name} gets no volume: {}", said(&event.message));
@@ -81,7 +89,7 @@ pub(super) fn of_scheduler(pod: &Pod, fields: &Fields) -> Option<Finding> {
         message.split([';']).next()?.split(" no new claims").next()?.split(" preemption:").next()?;
     let affinity = ["nodeSelector", "nodeAffinityLabels", "nodeAffinity"];
     let constraints = [
-        ("persistent volumes to bind", "ClaimUnbound", fields.storage(), "Add a volume that fits the claim."),
+        (NO_VOLUME_FITS, "ClaimUnbound", fields.storage(), "Add a volume that fits the claim."),
         ("unbound immediate", "ClaimUnbound", fields.storage(), "See that the claim's provisioner runs."),
         (
             "volume node affinity",

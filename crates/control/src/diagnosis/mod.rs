@@ -15,7 +15,7 @@ use anyhow::Result;
 use ballast_core_api::Finding;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::{
     causes::{of_refusal, storage_class_missing},
@@ -23,7 +23,7 @@ pub use self::{
     log::telling_line,
 };
 use crate::{
-    Reader, kind,
+    DIGEST_ANNOTATION, ObjectRef, Reader, kind,
     live::{Claim, Meta, Pod, StatefulSet},
 };
 
@@ -31,6 +31,10 @@ use crate::{
 const GRACE: SignedDuration = SignedDuration::from_secs(4);
 /// No watch shows a new event.
 const WHILE_STALLED: Duration = Duration::from_secs(4);
+
+/// Any change to a StatefulSet ends its controller's back-off, which would grow to 17 minutes.
+const RETRIED: &str = "ballast.dev/retried";
+const BETWEEN_RETRIES: SignedDuration = SignedDuration::from_secs(10);
 
 /// What a resource runs.
 #[derive(Default)]
@@ -47,6 +51,8 @@ pub(crate) struct Diagnosis {
     /// Errors, the likeliest root cause first, and one for each code.
     pub findings: Vec<Finding>,
     pub recheck: Option<Duration>,
+    /// A patch that has a StatefulSet try again to create the pod that it was refused.
+    pub retry: Option<(ObjectRef, Value)>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -90,11 +96,13 @@ pub(crate) async fn diagnose(
     // Their fellows are stuck for the same reason, or will be asked about next.
     let unbound = workload.claims.iter().filter(|claim| !claim.has_volume() && !claim.metadata.deleting());
     if let Some(claim) = unbound.into_iter().find(|claim| has_stalled(claim.metadata.creation_timestamp)) {
-        found.extend(causes::of_claim(claim, &events(&claim.metadata).await?, &fields));
+        found.extend(causes::of_claim(claim, &workload.pods, &events(&claim.metadata).await?, &fields));
     }
     let is_short = |set: &&&StatefulSet| set.spec["replicas"].as_u64() > Some(set.status.replicas.into());
     if let Some(set) = workload.sets.iter().filter(is_short).find(|_| has_stalled(troubled_since)) {
-        found.extend(causes::of_set(set, &workload.pods, &events(&set.metadata).await?, &fields));
+        let refusal = causes::of_set(set, &workload.pods, &events(&set.metadata).await?, &fields);
+        diagnosis.retry = refusal.as_ref().and_then(|_| retry(&set.metadata, now));
+        found.extend(refusal);
     }
     let (claim_is_cause, mut asked) = (!found.is_empty(), false);
     for pod in workload.pods.iter().filter(|pod| !pod.ready() && !pod.metadata.deleting()) {
@@ -120,6 +128,14 @@ pub(crate) async fn diagnose(
         }
     }
     Ok(diagnosis)
+}
+
+fn retry(set: &Meta, now: Timestamp) -> Option<(ObjectRef, Value)> {
+    let last = set.annotation(RETRIED).and_then(|time| time.parse().ok());
+    let is_due = last.is_none_or(|last| now.duration_since(last) > BETWEEN_RETRIES);
+    let patch = json!({"metadata": {"annotations": {RETRIED: now.to_string()}}});
+    (is_due && set.annotation(DIGEST_ANNOTATION).is_some())
+        .then(|| (set.reference(kind::STATEFUL_SET), patch))
 }
 
 /// For a cluster that has formed and is meant to run, once a restart of all of it should have ended.

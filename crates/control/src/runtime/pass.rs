@@ -139,6 +139,9 @@ async fn reconcile<D: Driver>(
         let found = found.context("Cannot find out why pods do not run")?;
         report.diagnosis = found.findings;
         next.recheck = next.recheck.into_iter().chain(found.recheck).min();
+        if let Some((set, patch)) = found.retry {
+            writer.patch(&set, None, patch).await?;
+        }
     }
     outcome.halt.map_or(Ok(()), |halt| Err(halt.into()))
 }

@@ -15,6 +15,8 @@ use crate::{Subject, observe::Observed};
 const TIME_TO_START: SignedDuration = SignedDuration::from_secs(60);
 /// The server takes no write to a drive with less than this part of it free.
 const RESERVE: i64 = 100;
+/// XFS keeps a little more than that part of a small volume even when it refuses every write.
+const SLACK: i64 = 4 << 20;
 const MOST_NAMED: usize = 16;
 
 pub(super) fn of_drives(
@@ -29,8 +31,9 @@ pub(super) fn of_drives(
         let pool = usize::try_from(drive.pool_index).ok().and_then(|index| subject.model.pools.get(index));
         pool.map_or("spec.pools".into(), |pool| format!("{}.volumeClaimTemplate", pool.field))
     };
-    let is_full =
-        |drive: &&Drive| drive.used > 0 && drive.free < drive.free.saturating_add(drive.used) / RESERVE;
+    let is_full = |drive: &&Drive| {
+        drive.used > 0 && drive.free < drive.free.saturating_add(drive.used) / RESERVE + SLACK
+    };
     let full =
         drives().find(is_full).map(|drive| disk_full(&format!("Drive {}", drive.name()), &field(drive)));
 

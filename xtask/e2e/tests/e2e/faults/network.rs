@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use anyhow::{Context, Result};
 use ballast_control::pki::{self, Identity, Pair, Usage};
 use ballast_harness::{
-    Namespace, eventually, images,
+    Namespace, images,
     kind::{self, TENANT},
     load_image, manifests, run, test,
 };
@@ -128,11 +128,6 @@ async fn a_certificate_that_is_never_signed() -> Result<()> {
         ]});
         let kubectl = async |verb| run(Command::new("kubectl").args([verb, "--filename=-"]), &objects.to_string()).await;
         kubectl("create").await?;
-        eventually("the policy to be read", async || {
-            let status = ballast_harness::kubectl(&["get", "validatingadmissionpolicy", name, "--output=jsonpath={.status.observedGeneration}"]);
-            status.await?.parse::<u64>().context("it has no status")
-        })
-        .await?;
         // The API server takes in new policies once a second, and does not say when.
         tokio::time::sleep(Duration::from_secs(3)).await;
         namespace.apply(&manifest).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    images,
+    BOUNDED_CLASS, images,
     kind::{self, ETCD_V1ALPHA2, K8SSANDRA_CLUSTER, Kind},
     load_image, manifests, test, test_alone,
 };
@@ -87,6 +87,8 @@ async fn a_quota_whether_a_stateful_set_or_the_operator_meets_it() -> Result<()>
         namespace.apply(&manifests::example("etcd.yaml")?).await?;
         expect_etcd_cause(namespace, "QuotaExceeded", &["none", "pods=1"]).await?;
         expect_cause(namespace, ETCD_V1ALPHA2, "config", "QuotaExceeded", &["none", "pods=1"]).await?;
+        let is_retried = |set: &Value| set["metadata"]["annotations"]["ballast.dev/retried"].is_string();
+        namespace.wait(kind::STATEFUL_SET, "store", "be spared its back-off", is_retried).await?;
         namespace.delete(QUOTA, "none").await?;
         namespace.wait_ready(ETCD_V1ALPHA2, "config").await?;
         expect_etcd_recovery(namespace).await
@@ -100,6 +102,9 @@ async fn a_k8ssandra_cluster_names_each_cause_below_its_datacenter() -> Result<(
         let mut manifest = manifests::example("cassandra.yaml")?;
         let cassandra = &mut manifest[0]["spec"]["cassandra"];
         cassandra["datacenters"] = json!([{"metadata": {"name": "dc1"}, "size": 1}]);
+        let claim = &mut cassandra["storageConfig"]["cassandraDataVolumeClaimSpec"];
+        (claim["storageClassName"], claim["resources"]["requests"]["storage"]) =
+            (json!(BOUNDED_CLASS), json!("300Mi"));
         ballast_control::merge::overlay(cassandra, &edit);
         namespace.apply(&manifest).await
     };
@@ -131,8 +136,11 @@ async fn a_k8ssandra_cluster_names_each_cause_below_its_datacenter() -> Result<(
         expect("CrashLoop", &["Unrecognized VM option 'NoSuchFlag'"]).await?;
         apply(namespace, json!({})).await?;
         namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
-        ensure!(namespace.list(kind::CLAIM, "").await?.len() == 1);
-        Ok(())
+
+        let filler = super::storage::fill(namespace).await?;
+        expect("DiskFull", &["spec.cassandra.storageConfig"]).await?;
+        std::fs::remove_file(filler)?;
+        namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await.map(drop)
     })
     .await
 }

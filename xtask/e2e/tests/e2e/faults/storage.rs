@@ -34,6 +34,13 @@ async fn folders(namespace: &Namespace) -> Result<Vec<PathBuf>> {
     Ok(folders)
 }
 
+/// Fills the first volume, which has 300 MiB, and returns the file that does it.
+pub(super) async fn fill(namespace: &Namespace) -> Result<PathBuf> {
+    let filler = folders(namespace).await?[0].join("filler");
+    ensure!(fs::write(&filler, vec![0; 300 << 20]).is_err(), "the volume is not full");
+    Ok(filler)
+}
+
 #[tokio::test]
 async fn a_missing_class_and_then_one_that_gives_no_volume() -> Result<()> {
     test("class", async |namespace| {
@@ -61,9 +68,8 @@ async fn a_full_disk() -> Result<()> {
         load_image(images::MINIO).await?;
         namespace.apply(&manifest).await?;
         namespace.wait_ready(TENANT, "store").await?;
-        let filler = folders(namespace).await?[0].join("filler");
-        ensure!(fs::write(&filler, vec![0; 300 << 20]).is_err(), "the volume is not full");
-        expect_cause(namespace, TENANT, "store", "DiskFull", &["store-pool-0-0", "volumeClaimTemplate"])
+        let filler = fill(namespace).await?;
+        expect_cause(namespace, TENANT, "store", "DiskFull", &["Drive /export", "volumeClaimTemplate"])
             .await?;
         fs::remove_file(filler)?;
         namespace.wait_ready(TENANT, "store").await.map(drop)

@@ -2,10 +2,15 @@
 //! an outside client, with every member in. Each floor is the same database with no operator.
 
 mod cassandra;
+mod commands;
 mod etcd;
+mod faults;
 mod minio;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use ballast_harness::{Namespace, eventually, kind};
@@ -29,11 +34,18 @@ struct Options {
     systems: Vec<String>,
     #[arg(long)]
     runs: usize,
+    /// Instead, time the commands of this binary, and how soon faults show.
+    #[arg(long)]
+    commands: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(ballast) = &options.commands {
+        commands::run(ballast).await?;
+        return faults::run(options.runs).await;
+    }
     println!("| Case | Floor, s | Ballast, s | Target, s | Met | Runs of the floor | Runs of Ballast |");
     println!("|---|---|---|---|---|---|---|");
     for contest in [etcd::CONTEST, minio::CONTEST, cassandra::CONTEST] {
