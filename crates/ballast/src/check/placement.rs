@@ -151,3 +151,49 @@ fn amount(quantity: &Value) -> i128 {
 fn entries(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_constraint_that_leaves_no_node_is_named() {
+        let node = |name, taints| {
+            let status = json!({"allocatable": {"cpu": "2", "memory": "4Gi"}});
+            json!({"metadata": {"name": name, "labels": {"disk": name}}, "spec": {"taints": taints}, "status": status})
+        };
+        let nodes =
+            json!([node("plain", json!([])), node("fast", json!([{"key": "db", "effect": "NoSchedule"}]))]);
+        let nodes: Vec<Node> = serde_json::from_value(nodes).unwrap();
+        let wanting = |cpu| json!([{"resources": {"requests": {"cpu": cpu}}}]);
+        let neighbour =
+            json!({"metadata": {"name": "web"}, "spec": {"nodeName": "plain", "containers": wanting("1")}});
+        let running = [serde_json::from_value(neighbour).unwrap()];
+        let apart = json!({"podAntiAffinity": {REQUIRED: [{"topologyKey": "kubernetes.io/hostname"}]}});
+        let tolerant = json!([{"key": "db", "operator": "Exists"}]);
+        for (pod, words) in [
+            (json!({"containers": wanting("500m")}), None),
+            (
+                json!({"containers": wanting("600m")}),
+                Some("db-1 would not be scheduled: no node that suits has the CPU"),
+            ),
+            (json!({"nodeSelector": {"disk": "gold"}}), Some("labels that it asks for")),
+            (json!({"nodeSelector": {"disk": "fast"}}), Some("taints")),
+            (json!({"affinity": apart}), Some("each member needs its own")),
+            (json!({"affinity": apart, "tolerations": tolerant}), None),
+        ] {
+            let set = Object::new(
+                kind::STATEFUL_SET,
+                "a",
+                "db",
+                json!({"spec": {"replicas": 2, "template": {"spec": pod}}}),
+            );
+            let cause =
+                check(&[set], &nodes, &running, &Fields::of(&Value::Null)).map(|finding| finding.cause);
+            assert_eq!(cause.is_some(), words.is_some(), "{pod}: {cause:?}");
+            assert!(cause.zip(words).is_none_or(|(cause, words)| cause.contains(words)), "{pod}");
+        }
+    }
+}

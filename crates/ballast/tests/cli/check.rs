@@ -81,7 +81,7 @@ fn what_breaks_cassandra_is_named() {
         (
             json!({"serverVersion": "3.11.17", "config": {"cassandraYaml": {"audit_logging_options": {}}}}),
             "Warning",
-            "UnknownConfigKey",
+            "NoEffect",
             "audit_logging",
         ),
         (
@@ -91,13 +91,13 @@ fn what_breaks_cassandra_is_named() {
             "UseParNewGC",
         ),
         (
-            json!({"datacenters": [{"metadata": {"name": "dc1"}, "size": 1, "racks": [{"name": "a"}, {"name": "b"}]}]}),
+            json!({"datacenters": [{"metadata": {"name": "dc1"}, "size": 1, "racks": [{"name": "r1"}, {"name": "r2"}]}]}),
             "Error",
             "FewerNodesThanRacks",
             "size",
         ),
         (
-            json!({"datacenters": [{"metadata": {"name": "dc1"}, "size": 2, "racks": [{"name": "a"}, {"name": "a"}]}]}),
+            json!({"datacenters": [{"metadata": {"name": "dc1"}, "size": 2, "racks": [{"name": "r1"}, {"name": "r1"}]}]}),
             "Error",
             "DuplicateName",
             "racks",
@@ -106,7 +106,7 @@ fn what_breaks_cassandra_is_named() {
             json!({"datacenters": [{"metadata": {"name": "d".repeat(60)}, "size": 1}]}),
             "Error",
             "NameTooLong",
-            "datacenters[0]",
+            "allows 52",
         ),
         (
             json!({"datacenters": [{"name": "dc1", "size": 1}]}),

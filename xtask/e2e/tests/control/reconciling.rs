@@ -16,13 +16,16 @@ fn store(spec: &Value) -> Value {
     manifests::object(ETCD, "store", json!({"spec": spec}))
 }
 
+/// With no nodes, this is the last thing that status has to say.
+fn needs_a_node(resource: &Value) -> bool {
+    condition(resource, "Ready")["reason"] == "Unschedulable"
+}
+
 async fn running(topic: &str, spec: &Value) -> Result<(Namespace, Rig)> {
     let namespace = namespace(&format!("loop-{topic}")).await?;
     let rig = Rig::start(&namespace).await?;
     namespace.apply(&[store(spec)]).await?;
-    let stuck =
-        |resource: &Value| condition(resource, "Ready")["message"].to_string().contains("be scheduled");
-    namespace.wait(ETCD, "store", "need a node", stuck).await?;
+    namespace.wait(ETCD, "store", "need a node", needs_a_node).await?;
     rig.settle().await?;
     Ok((namespace, rig))
 }
@@ -34,12 +37,10 @@ async fn a_restarted_operator_writes_nothing() -> Result<()> {
         namespace.apply(&manifests::example(example)?).await?;
     }
     let first = Rig::start(&namespace).await?;
-    let stuck =
-        |resource: &Value| condition(resource, "Ready")["message"].to_string().contains("be scheduled");
     for (kind, name) in
         [(kind::K8SSANDRA_CLUSTER, "demo"), (kind::ETCD_V1ALPHA2, "config"), (kind::TENANT, "store")]
     {
-        namespace.wait(kind, name, "need a node", stuck).await?;
+        namespace.wait(kind, name, "need a node", needs_a_node).await?;
     }
     first.settle().await?;
     drop(first);
@@ -120,7 +121,7 @@ async fn a_damaged_record_stops_all_change_and_a_lost_one_is_rebuilt() -> Result
     namespace.delete(kind::SECRET, RECORD).await?;
     namespace.wait(kind::SECRET, RECORD, "come back", |_| true).await?;
     rig.settle().await?;
-    ensure!(namespace.get(ETCD, "store").await?["status"]["findings"].is_null());
+    ensure!(needs_a_node(&namespace.get(ETCD, "store").await?), "the record is still at fault");
     ensure!(namespace.get(kind::STATEFUL_SET, "store").await?["spec"] == set["spec"]);
     ensure!(namespace.incarnations().await? == pods, "a pod was replaced");
     Ok(())
