@@ -29,7 +29,7 @@ pub fn crds(systems: &[System]) -> Vec<Value> {
         "kustomize.toolkit.fluxcd.io/prune": "disabled",
     });
     let mut crds: Vec<Value> =
-        systems.iter().flat_map(|system| system.crds).map(|crd| json!((crd.build)())).collect();
+        systems.iter().flat_map(|system| system.crds).map(|crd| json!(crd.typed())).collect();
     for crd in &mut crds {
         crd["metadata"]["annotations"] = keep.clone();
         crd["metadata"]["labels"] = json!({SELECTOR.0: SELECTOR.1});

@@ -3,9 +3,7 @@
 //! Every kind turns off kube's own schema, which marks each optional field nullable. The API server
 //! would then store a manifest's nulls instead of dropping them.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, CustomResourceValidation, JSONSchemaProps,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     CustomResourceExt,
     core::object::{HasSpec, HasStatus},
@@ -18,7 +16,8 @@ use serde_json::{Value, json};
 pub struct Definition {
     /// Such as `tenants.minio.min.io`.
     pub name: fn() -> &'static str,
-    pub build: fn() -> CustomResourceDefinition,
+    /// As JSON, which takes half the time of the typed form.
+    pub build: fn() -> Value,
 }
 
 impl Definition {
@@ -28,37 +27,33 @@ impl Definition {
         K: CustomResourceExt + HasSpec<Spec: JsonSchema> + HasStatus<Status: JsonSchema>,
     {
         let build =
-            || assemble(K::crd(), structural(K::Spec::json_schema), structural(K::Status::json_schema));
+            || assemble(&K::crd(), structural(K::Spec::json_schema), structural(K::Status::json_schema));
         Self { name: K::crd_name, build }
+    }
+
+    /// With only the keywords that the API server knows.
+    pub fn typed(&self) -> CustomResourceDefinition {
+        serde_json::from_value((self.build)()).expect("the wire types have structural schemas")
     }
 }
 
-fn assemble(
-    mut crd: CustomResourceDefinition,
-    spec: JSONSchemaProps,
-    status: JSONSchemaProps,
-) -> CustomResourceDefinition {
-    let plain = |kind: &str| JSONSchemaProps { type_: Some(kind.into()), ..JSONSchemaProps::default() };
-    let description = spec.description.clone();
-    let fields = [
-        ("apiVersion", plain("string")),
-        ("kind", plain("string")),
-        ("metadata", plain("object")),
-        ("spec", spec),
-        ("status", status),
-    ];
-    let properties = Some(fields.map(|(name, schema)| (name.to_owned(), schema)).into());
-    let root = JSONSchemaProps { description, properties, ..plain("object") };
-    crd.spec.versions[0].schema = Some(CustomResourceValidation { open_api_v3_schema: Some(root) });
+fn assemble(crd: &CustomResourceDefinition, spec: Value, status: Value) -> Value {
+    let (mut crd, text) = (json!(crd), json!({"type": "string"}));
+    let root = &mut crd["spec"]["versions"][0]["schema"];
+    *root = json!({"openAPIV3Schema": {
+        "type": "object",
+        "description": spec["description"],
+        "properties": {"apiVersion": text, "kind": text, "metadata": {"type": "object"}},
+    }});
+    // The macro would copy them.
+    let fields = &mut root["openAPIV3Schema"]["properties"];
+    (fields["spec"], fields["status"]) = (spec, status);
     crd
 }
 
 /// Adds a field of type `T` beside `spec`.
-pub fn add_root_field<T: JsonSchema>(crd: &mut CustomResourceDefinition, name: &str) {
-    let roots = crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for root in roots {
-        root.properties.get_or_insert_default().insert(name.into(), structural(T::json_schema));
-    }
+pub fn add_root_field<T: JsonSchema>(crd: &mut Value, name: &str) {
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][name] = structural(T::json_schema);
 }
 
 /// A CEL rule, for `#[schemars(transform = rule(...))]`.
@@ -71,11 +66,11 @@ pub fn rule(rule: &'static str, message: &'static str) -> impl FnMut(&mut Schema
     }
 }
 
-fn structural(describe: fn(&mut SchemaGenerator) -> Schema) -> JSONSchemaProps {
+fn structural(describe: fn(&mut SchemaGenerator) -> Schema) -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut schema = describe(&mut settings.into_generator()).to_value();
     tidy(&mut schema);
-    serde_json::from_value(schema).expect("the wire types have structural schemas")
+    schema
 }
 
 /// Removes the null that `Option` allows, and the line breaks of doc comments.

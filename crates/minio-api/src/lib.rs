@@ -9,11 +9,9 @@ mod status;
 mod tenant;
 
 use ballast_core_api::{Definition, add_root_field};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, CustomResourceDefinitionVersion,
-};
 pub use policy_binding::*;
 pub use pool::*;
+use serde_json::Value;
 pub use spec::*;
 pub use status::*;
 pub use tenant::*;
@@ -23,20 +21,17 @@ const BINDING: Definition = Definition::of::<PolicyBinding>();
 pub const CRDS: &[Definition] =
     &[Definition { build: tenant, ..TENANT }, Definition { build: binding, ..BINDING }];
 
-fn tenant() -> CustomResourceDefinition {
+fn tenant() -> Value {
     let mut tenant = (TENANT.build)();
     add_root_field::<Scheduler>(&mut tenant, "scheduler");
     tenant
 }
 
 /// The two versions have one shape, so they need no conversion.
-fn binding() -> CustomResourceDefinition {
+fn binding() -> Value {
     let mut binding = (BINDING.build)();
-    let stored = binding.spec.versions[0].clone();
-    binding.spec.versions.push(CustomResourceDefinitionVersion {
-        name: "v1alpha1".into(),
-        storage: false,
-        ..stored
-    });
+    let versions = binding["spec"]["versions"].as_array_mut().expect("a CRD has versions");
+    versions.push(versions[0].clone());
+    (versions[1]["name"], versions[1]["storage"]) = ("v1alpha1".into(), false.into());
     binding
 }

@@ -7,13 +7,12 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use ballast_control::{Controller, Object, Preview, Rendered, Settings, System, kind, spelling};
 use ballast_core_api::{Definition, Finding};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use serde_json::{Value, json};
 
 pub struct Rules {
     controllers: Vec<Controller>,
-    crds: Vec<(Definition, OnceLock<CustomResourceDefinition>)>,
+    crds: Vec<(Definition, OnceLock<Value>)>,
     pub settings: Settings,
 }
 
@@ -75,11 +74,11 @@ impl Rules {
         };
         let name = format!("{}.{}", kind.plural, kind.group());
         let own = self.crds.iter().filter(|(definition, _)| (definition.name)() == name);
-        let mut versions = own.flat_map(|(definition, crd)| &crd.get_or_init(definition.build).spec.versions);
-        let served =
-            versions.find(|version| manifest["apiVersion"] == format!("{}/{}", kind.group(), version.name));
-        let Some(root) = served.and_then(|version| version.schema.as_ref()?.open_api_v3_schema.as_ref())
-        else {
+        let crds = own.map(|(definition, crd)| crd.get_or_init(definition.build));
+        let mut versions = crds.filter_map(|crd| crd["spec"]["versions"].as_array()).flatten();
+        let served = versions
+            .find(|version| manifest["apiVersion"] == format!("{}/{}", kind.group(), text(&version["name"])));
+        let Some(root) = served.map(|version| &version["schema"]["openAPIV3Schema"]) else {
             let cause = format!(
                 "A {} has apiVersion {}, not {}.",
                 kind.name,

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 
 use ballast_control::{quantity, spelling};
 use ballast_core_api::Finding;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
-};
 use serde_json::{Map, Value};
+
+type Schema = Value;
 
 pub(super) fn check(manifest: &Value, root: &Schema) -> Vec<Finding> {
     let mut walk = Walk { root, findings: Vec::new() };
@@ -28,9 +27,8 @@ impl Walk<'_> {
         match value {
             Value::Object(fields) => self.object(fields, schema, path),
             Value::Array(entries) => {
-                for (index, (entry, schema)) in
-                    entries.iter().zip(items(schema).into_iter().cycle()).enumerate()
-                {
+                let schema = &schema["items"];
+                for (index, entry) in entries.iter().enumerate() {
                     self.value(entry, schema, &format!("{path}[{index}]"));
                 }
             }
@@ -48,18 +46,16 @@ impl Walk<'_> {
     fn object(&mut self, fields: &Map<String, Value>, schema: &Schema, path: &str) {
         let below = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
         for (name, value) in fields.iter().filter(|(name, _)| below(name) != "metadata") {
-            match (schema.properties.as_ref().map(|known| known.get(name)), &schema.additional_properties) {
-                (Some(Some(field)), _) => self.value(value, field, &below(name)),
-                (_, Some(JSONSchemaPropsOrBool::Schema(entry))) => self.value(value, entry, &below(name)),
-                (Some(None), _) => self.unknown(name, schema, path, below(name)),
-                (None, _) => {}
+            let known = schema.get("properties").map(|known| known.get(name));
+            match known.flatten().or(schema.get("additionalProperties")) {
+                Some(field) => self.value(value, field, &below(name)),
+                None if known.is_some() => self.unknown(name, schema, path, below(name)),
+                None => {}
             }
         }
-        let has_default = |name: &str| {
-            schema.properties.iter().any(|known| known.get(name).is_some_and(|field| field.default.is_some()))
-        };
-        for name in
-            schema.required.iter().flatten().filter(|name| !fields.contains_key(*name) && !has_default(name))
+        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for name in required
+            .filter(|name| !fields.contains_key(*name) && schema["properties"][name]["default"].is_null())
         {
             self.findings.push(Finding::error(
                 "Required",
@@ -71,12 +67,12 @@ impl Walk<'_> {
     }
 
     fn unknown(&mut self, name: &str, parent: &Schema, parent_path: &str, path: String) {
-        let siblings = parent.properties.iter().flatten().map(|(name, _)| name.as_str());
+        let siblings = fields_of(parent).map(|(name, _)| name.as_str());
         let fix = spelling::closest(name, siblings)
             .map(|meant| format!("Did you mean `{meant}`?"))
             .or_else(|| Some(format!("Did you mean `{}`?", nearest_namesake(self.root, name, parent_path)?)))
             .unwrap_or_else(|| "Remove it.".into());
-        self.findings.push(if parent.x_kubernetes_preserve_unknown_fields == Some(true) {
+        self.findings.push(if parent["x-kubernetes-preserve-unknown-fields"] == true {
             Finding::warning("UnknownField", path, "There is no such field here, so it has no effect.", fix)
         } else {
             Finding::error("UnknownField", path, "There is no such field here.", fix)
@@ -84,8 +80,8 @@ impl Walk<'_> {
     }
 }
 
-fn items(schema: &Schema) -> Option<&Schema> {
-    if let Some(JSONSchemaPropsOrArray::Schema(entry)) = &schema.items { Some(entry) } else { None }
+fn fields_of(schema: &Schema) -> impl Iterator<Item = (&String, &Schema)> {
+    schema["properties"].as_object().into_iter().flatten()
 }
 
 /// The field of this name that the fewest steps up and down lead to.
@@ -99,26 +95,31 @@ fn nearest_namesake(root: &Schema, name: &str, from: &str) -> Option<String> {
     while let Some((path, schema)) = queue.pop_front() {
         let shared = path.iter().zip(&from).take_while(|((key, _), other)| key == *other).count();
         let steps = path.len() + from.len() - 2 * shared;
-        for (key, field) in schema.properties.iter().flatten().filter(|(key, _)| *key != "status") {
+        for (key, field) in fields_of(schema).filter(|(key, _)| *key != "status") {
             let deeper =
-                [path.as_slice(), &[(key.as_str(), if field.items.is_some() { "[]" } else { "" })]].concat();
+                [path.as_slice(), &[(key.as_str(), if field["items"].is_object() { "[]" } else { "" })]]
+                    .concat();
             if key == name && steps <= MOST_STEPS {
                 let parents = path.iter().map(|(key, list)| format!("{key}{list}"));
                 let is_aside = path[shared..].iter().any(|(key, _)| ASIDES.contains(key));
-                found.push(((is_aside, steps), parents.chain([key.clone()]).collect::<Vec<_>>().join(".")));
+                let is_in_list = path[shared..].iter().any(|(_, list)| !list.is_empty());
+                found.push((
+                    (is_aside, steps, is_in_list),
+                    parents.chain([key.clone()]).collect::<Vec<_>>().join("."),
+                ));
             }
             if deeper.len() - shared <= MOST_STEPS {
-                queue.push_back((deeper, items(field).unwrap_or(field)));
+                queue.push_back((deeper, field.get("items").unwrap_or(field)));
             }
         }
     }
-    found.into_iter().min_by_key(|(distance, _)| *distance).map(|(_, path)| path)
+    found.into_iter().min_by_key(|(distance, path)| (*distance, path.len())).map(|(_, path)| path)
 }
 
 fn wrong_type(value: &Value, schema: &Schema) -> Option<(String, &'static str)> {
     let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
-    let (fits, wanted) = match schema.type_.as_deref() {
-        _ if schema.x_kubernetes_int_or_string == Some(true) => {
+    let (fits, wanted) = match schema["type"].as_str() {
+        _ if schema["x-kubernetes-int-or-string"] == true => {
             (is_whole || value.is_string(), "a string or a whole number")
         }
         Some("object") => (value.is_object(), "a map"),
@@ -146,29 +147,33 @@ fn wrong_type(value: &Value, schema: &Schema) -> Option<(String, &'static str)> 
 /// What the field takes, if not this.
 fn allowed(value: &Value, schema: &Schema) -> Option<String> {
     if let Some(choices) =
-        schema.enum_.as_ref().filter(|choices| choices.iter().all(|choice| choice.0 != *value))
+        schema["enum"].as_array().filter(|choices| choices.iter().all(|choice| choice != value))
     {
         return Some(format!(
             "Use one of {}.",
-            choices.iter().map(|choice| choice.0.to_string()).collect::<Vec<_>>().join(", ")
+            choices.iter().map(Value::to_string).collect::<Vec<_>>().join(", ")
         ));
     }
     let Some(text) = value.as_str() else {
         let number = value.as_f64()?;
-        let too_small =
-            schema.minimum.filter(|least| number < *least).map(|least| format!("Use at least {least}."));
-        return too_small
-            .or(schema.maximum.filter(|most| number > *most).map(|most| format!("Use at most {most}.")));
+        let too_small = schema["minimum"]
+            .as_f64()
+            .filter(|least| number < *least)
+            .map(|least| format!("Use at least {least}."));
+        return too_small.or(schema["maximum"]
+            .as_f64()
+            .filter(|most| number > *most)
+            .map(|most| format!("Use at most {most}.")));
     };
     let length = i64::try_from(text.chars().count()).unwrap_or(i64::MAX);
-    if let Some(least) = schema.min_length.filter(|least| length < *least) {
+    if let Some(least) = schema["minLength"].as_i64().filter(|least| length < *least) {
         return Some(format!("Use at least {least} characters."));
     }
-    if let Some(most) = schema.max_length.filter(|most| length > *most) {
+    if let Some(most) = schema["maxLength"].as_i64().filter(|most| length > *most) {
         return Some(format!("Use at most {most} characters."));
     }
-    let pattern = schema.pattern.as_ref()?;
-    if schema.x_kubernetes_int_or_string == Some(true) {
+    let pattern = schema["pattern"].as_str()?;
+    if schema["x-kubernetes-int-or-string"] == true {
         return quantity::nanos_of(value)
             .is_none()
             .then(|| "Write a quantity, such as 500m, 2 or 4Gi.".into());

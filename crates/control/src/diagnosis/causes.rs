@@ -177,7 +177,11 @@ fn of_container(pod: &Pod, container: &ContainerStatus, fields: &Fields) -> Opti
     }
     // Between two crashes it runs, and is as broken as before.
     let last = container.last_state.terminated.as_ref().filter(|_| !container.ready);
-    let exit = container.state.terminated.as_ref().or(last).filter(|exit| exit.exit_code != 0)?;
+    let exit = container.state.terminated.as_ref().or(last)?;
+    // Its end is unknown when its node lost power, which is no fault of its own.
+    if exit.exit_code == 0 || exit.reason.ends_with("Unknown") {
+        return None;
+    }
     let line = telling_line(&exit.message);
     Some(if exit.reason == "OOMKilled" {
         let cause = format!("{who} was killed for using more memory than it may.");

@@ -43,6 +43,7 @@ fn a_containers_state_names_the_cause_and_the_field() {
             rerun("Error", "invalid value for flag -snapshot-count"),
             Some("CrashLoop spec.options.snapshot-count"),
         ),
+        (rerun("Unknown", ""), None),
         (json!({"ready": true, "lastState": {"terminated": {"exitCode": 1}}}), None),
     ] {
         let finding =

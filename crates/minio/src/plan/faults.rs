@@ -59,8 +59,9 @@ pub(super) fn of_drives(
         let away: Vec<_> = away
             .filter(|name| servers.info.is_some() || !observed.pod(name).is_some_and(Pod::ready))
             .collect();
-        let cause =
-            format!("Too few drives are online to take a write. Not all are in: {}.", away.join(", "));
+        let missing =
+            if away.is_empty() { String::new() } else { format!(" Not all are in: {}.", away.join(", ")) };
+        let cause = format!("Too few drives are online to take a write.{missing}");
         quorum_lost(cause, "spec.pools", &observed.pods, TIME_TO_START, subject.now)
     });
     [full, offline, quorum.flatten()].into_iter().flatten().collect()

@@ -87,7 +87,7 @@ fn every_config_of_the_corpus_would_start_over_the_stock_files() {
 
 #[test]
 fn every_field_of_jvm_options_acts_or_says_why() {
-    let crd = (ballast_core_api::Definition::of::<ballast_cassandra_api::K8ssandraCluster>().build)();
+    let crd = ballast_core_api::Definition::of::<ballast_cassandra_api::K8ssandraCluster>().typed();
     let mut schema = json!(crd.spec.versions[0].schema)["openAPIV3Schema"].take();
     for step in ["spec", "cassandra", "config", "jvmOptions"] {
         schema = schema["properties"][step].take();
