@@ -2,7 +2,7 @@
 
 mod schema;
 
-use std::sync::OnceLock;
+use std::{mem::ManuallyDrop, sync::OnceLock};
 
 use anyhow::Result;
 use ballast_control::{Controller, Object, Preview, Rendered, Settings, System, kind, spelling};
@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 pub struct Rules {
     controllers: Vec<Controller>,
-    crds: Vec<(Definition, OnceLock<Value>)>,
+    /// Never freed, which would take a tenth of a short command's time.
+    crds: Vec<(Definition, OnceLock<ManuallyDrop<Value>>)>,
     pub settings: Settings,
 }
 
@@ -74,7 +75,7 @@ impl Rules {
         };
         let name = format!("{}.{}", kind.plural, kind.group());
         let own = self.crds.iter().filter(|(definition, _)| (definition.name)() == name);
-        let crds = own.map(|(definition, crd)| crd.get_or_init(definition.build));
+        let crds = own.map(|(definition, crd)| crd.get_or_init(|| ManuallyDrop::new((definition.build)())));
         let mut versions = crds.filter_map(|crd| crd["spec"]["versions"].as_array()).flatten();
         let served = versions
             .find(|version| manifest["apiVersion"] == format!("{}/{}", kind.group(), text(&version["name"])));
