@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use anyhow::{Context, Result, ensure};
 use ballast_control::merge;
 use ballast_harness::{
-    Namespace, condition, eventually,
+    Namespace, eventually,
     kind::{self, Kind},
     manifests,
 };
@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use crate::{namespace, rig::Rig};
+use crate::{namespace, needs_storage, rig::Rig};
 
 const AT_ONCE: usize = 3;
 const MADE: [Kind; 9] = [
@@ -90,10 +90,7 @@ impl Scenario {
         let namespace = namespace(&format!("crash-{}-{suffix}", self.name)).await?;
         let rig = Rig::start(&namespace).await?;
         namespace.apply(&self.manifests).await?;
-        // With no nodes, this is as far as any cluster gets.
-        let stuck =
-            |resource: &Value| condition(resource, "Ready")["message"].to_string().contains("be scheduled");
-        namespace.wait(self.kind, self.resource(), "need a node", stuck).await?;
+        namespace.wait(self.kind, self.resource(), "need storage", needs_storage).await?;
         rig.settle().await?;
         if let Some(edit) = edit {
             namespace.patch(self.kind, self.resource(), edit.clone()).await?;

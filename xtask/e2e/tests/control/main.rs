@@ -12,7 +12,8 @@ mod rig;
 mod shapes;
 
 use anyhow::Result;
-use ballast_harness::{Namespace, kubectl, run};
+use ballast_harness::{Namespace, condition, kubectl, run};
+use serde_json::Value;
 use tokio::{process::Command, sync::OnceCell};
 
 fn ballast() -> Command {
@@ -30,4 +31,9 @@ async fn namespace(name: &str) -> Result<Namespace> {
     };
     CRDS.get_or_try_init(install).await?;
     Namespace::create(name).await
+}
+
+/// With no storage class and no nodes, this is as far as any cluster gets.
+fn needs_storage(resource: &Value) -> bool {
+    condition(resource, "Ready")["reason"] == "StorageClassMissing"
 }

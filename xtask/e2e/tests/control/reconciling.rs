@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    Namespace, condition, finding,
+    Namespace, finding,
     kind::{self, ETCD_V1ALPHA1 as ETCD, Kind},
     manifests,
 };
 use serde_json::{Value, json};
 
-use crate::{namespace, rig::Rig};
+use crate::{namespace, needs_storage, rig::Rig};
 
 const RECORD: &str = "ballast.etcdcluster.etcd.aenix.io.store";
 
@@ -16,16 +16,11 @@ fn store(spec: &Value) -> Value {
     manifests::object(ETCD, "store", json!({"spec": spec}))
 }
 
-/// With no nodes, this is the last thing that status has to say.
-fn needs_a_node(resource: &Value) -> bool {
-    condition(resource, "Ready")["reason"] == "Unschedulable"
-}
-
 async fn running(topic: &str, spec: &Value) -> Result<(Namespace, Rig)> {
     let namespace = namespace(&format!("loop-{topic}")).await?;
     let rig = Rig::start(&namespace).await?;
     namespace.apply(&[store(spec)]).await?;
-    namespace.wait(ETCD, "store", "need a node", needs_a_node).await?;
+    namespace.wait(ETCD, "store", "need storage", needs_storage).await?;
     rig.settle().await?;
     Ok((namespace, rig))
 }
@@ -40,7 +35,7 @@ async fn a_restarted_operator_writes_nothing() -> Result<()> {
     for (kind, name) in
         [(kind::K8SSANDRA_CLUSTER, "demo"), (kind::ETCD_V1ALPHA2, "config"), (kind::TENANT, "store")]
     {
-        namespace.wait(kind, name, "need a node", needs_a_node).await?;
+        namespace.wait(kind, name, "need storage", needs_storage).await?;
     }
     first.settle().await?;
     drop(first);
@@ -121,7 +116,7 @@ async fn a_damaged_record_stops_all_change_and_a_lost_one_is_rebuilt() -> Result
     namespace.delete(kind::SECRET, RECORD).await?;
     namespace.wait(kind::SECRET, RECORD, "come back", |_| true).await?;
     rig.settle().await?;
-    ensure!(needs_a_node(&namespace.get(ETCD, "store").await?), "the record is still at fault");
+    ensure!(needs_storage(&namespace.get(ETCD, "store").await?), "the record is still at fault");
     ensure!(namespace.get(kind::STATEFUL_SET, "store").await?["spec"] == set["spec"]);
     ensure!(namespace.incarnations().await? == pods, "a pod was replaced");
     Ok(())
