@@ -62,7 +62,8 @@ async fn expect_service(namespace: &Namespace, secret: &str, nodes: usize) -> Re
             "SELECT JSON replication FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'"
         );
         let row: Value = serde_json::from_str(&cql.query(&query).await?[0][0])?;
-        ensure!(row["replication"]["dc1"] == nodes.min(3), "{keyspace} has {row}");
+        let factor = nodes.min(3).to_string();
+        ensure!(row["replication"]["dc1"] == factor, "{keyspace} has {row}");
     }
     cql.create_table().await?;
     cql.put("key", "kept").await?;
