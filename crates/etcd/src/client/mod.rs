@@ -198,6 +198,22 @@ pub fn describe(status: &Status) -> String {
     causes.last().map_or_else(|| status.message().into(), ToString::to_string)
 }
 
+/// Why a member gave no answer. Under TLS 1.3 its objection to our certificate comes after the handshake, and
+/// races with our request: the same fault shows as an alert, a reset or a broken pipe.
+pub fn explain_silence(status: &Status, access: &Access) -> String {
+    const NOT_HUNG_UP: [&str; 6] =
+        ["refused", "route", "unreachable", "time", "deadline", "invalid peer certificate"];
+    let why = describe(status);
+    let is_transport = std::error::Error::source(status).is_some();
+    if access.verifier.is_some()
+        && is_transport
+        && !NOT_HUNG_UP.iter().any(|sign| why.to_lowercase().contains(sign))
+    {
+        return "it hangs up, as etcd does on a client certificate that it does not accept".into();
+    }
+    why
+}
+
 /// Whether the agent in the pod with this UID says that its volume is empty.
 pub async fn reports_empty(address: IpAddr, pod_uid: &str) -> bool {
     static HTTP: LazyLock<Option<reqwest::Client>> = LazyLock::new(|| {

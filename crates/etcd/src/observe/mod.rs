@@ -215,7 +215,7 @@ async fn ask_members(model: &Model, applied: &Applied, observed: &mut Observed) 
             if client::rejects_credentials(&refusal) {
                 observed.rejection = Some(refusal.message().into());
             }
-            Answer::Silent(client::describe(&refusal))
+            Answer::Silent(client::explain_silence(&refusal, &observed.secrets.access))
         });
         if let Answer::Status(status) = &answer
             && (status.leader != 0 && !status.is_learner)
