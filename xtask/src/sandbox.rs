@@ -3,7 +3,7 @@
 use std::{ffi::OsString, os::unix::process::CommandExt, path::Path};
 
 use anyhow::{Context, Result};
-use ballast_sandbox::{NodeAction, Sandbox, Shape, images};
+use ballast_sandbox::{NodeAction, Sandbox, Shape, images, tools};
 use clap::{Args, Subcommand};
 
 use crate::image::{self, Profile};
@@ -60,7 +60,7 @@ pub fn run(options: Options) -> Result<()> {
         Action::Run { command } => {
             Err(sandbox.command(&command[0])?.args(&command[1..]).exec()).context("cannot enter the sandbox")
         }
-        Action::Fetch => fetch(&images::TESTED),
+        Action::Fetch => fetch_for_tests(),
         Action::Deploy { options } => image::build(Profile::Dev)?.install(&sandbox, &options),
         Action::Node { action, number } => sandbox.node(action, number),
         Action::Load { images } => images.iter().try_for_each(|image| match Path::new(image) {
@@ -68,6 +68,11 @@ pub fn run(options: Options) -> Result<()> {
             _ => sandbox.load_image(image),
         }),
     }
+}
+
+pub fn fetch_for_tests() -> Result<()> {
+    fetch(&images::TESTED)?;
+    tools::medusa().and(tools::azurite()).map(drop)
 }
 
 pub fn fetch(images: &[&str]) -> Result<()> {

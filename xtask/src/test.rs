@@ -1,7 +1,7 @@
 //! `cargo xtask test`
 
 use anyhow::{Context, Result};
-use ballast_sandbox::{Sandbox, Shape, files, images, process::Run, tools};
+use ballast_sandbox::{Sandbox, Shape, files, process::Run, tools};
 use clap::{Args, ValueEnum};
 
 use crate::{
@@ -54,7 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
         stage("Control tests", || in_sandbox("control", shape, arguments, |_| Ok(())))?;
     }
     if wanted(Layer::E2e) {
-        stage("Fetching Kubernetes and the databases", || sandbox::fetch(&images::TESTED))?;
+        stage("Fetching Kubernetes and the databases", sandbox::fetch_for_tests)?;
         let build = stage("Building the image", || image::build(Profile::Dev))?;
         let install = |sandbox: &Sandbox| build.install(sandbox, &[]);
         stage("End-to-end tests", || in_sandbox("e2e", Shape::default(), arguments, install))?;

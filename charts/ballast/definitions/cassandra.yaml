@@ -13595,6 +13595,18 @@ spec:
                       bucketName:
                         description: The bucket.
                         type: string
+                      caSecretRef:
+                        description: More certificate authorities to trust, as PEM. The default key is `ca.crt`.
+                        properties:
+                          key:
+                            description: The key, where it is not the usual one.
+                            type: string
+                          name:
+                            default: ""
+                            description: The Secret's name. Empty means none.
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
                       concurrentTransfers:
                         default: 0
                         description: How many files one node transfers at once. 0 leaves the choice open.
@@ -13608,6 +13620,9 @@ spec:
                         type: string
                       host:
                         description: The store's host, where it is not the provider's own.
+                        type: string
+                      kmsKeyId:
+                        description: The KMS key with which S3 encrypts.
                         type: string
                       maxBackupAge:
                         default: 0
@@ -13655,9 +13670,26 @@ spec:
                       secure:
                         description: Whether to reach it over TLS.
                         type: boolean
+                      sseCustomerKeySecretRef:
+                        description: "Your own key with which S3 encrypts (SSE-C): 256 bits in base64. The default key is `key`."
+                        properties:
+                          key:
+                            description: The key, where it is not the usual one.
+                            type: string
+                          name:
+                            default: ""
+                            description: The Secret's name. Empty means none.
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
                       sslVerify:
-                        description: Whether to check its certificate.
+                        description: Whether to check its certificate. Only `false` turns that off.
                         type: boolean
+                      storageClass:
+                        description: >-
+                          The storage class or access tier of data files. It must be one that can be read
+                          at once.
+                        type: string
                       storageProvider:
                         description: The kind of object store.
                         enum:
@@ -13679,7 +13711,9 @@ spec:
                         x-kubernetes-map-type: atomic
                       transferMaxBandwidth:
                         default: 50MB/s
-                        description: The most that one node uploads per second.
+                        description: >-
+                          The most that one node uploads per second, times `concurrentTransfers` if that
+                          is set. 0 means no limit.
                         type: string
                     type: object
                 type: object
@@ -16787,6 +16821,11 @@ spec:
               allowMultipleNodesPerWorker:
                 description: Lets Cassandra nodes share a Kubernetes node.
                 type: boolean
+              backupStorageSecret:
+                description: >-
+                  Gives the pods the backup sidecar, and names the Secret that describes the
+                  bucket. A K8ssandraCluster sets it.
+                type: string
               canaryUpgrade:
                 description: Rolls a change out to the first rack only.
                 type: boolean
@@ -23669,6 +23708,18 @@ spec:
                   bucketName:
                     description: The bucket.
                     type: string
+                  caSecretRef:
+                    description: More certificate authorities to trust, as PEM. The default key is `ca.crt`.
+                    properties:
+                      key:
+                        description: The key, where it is not the usual one.
+                        type: string
+                      name:
+                        default: ""
+                        description: The Secret's name. Empty means none.
+                        type: string
+                    type: object
+                    x-kubernetes-map-type: atomic
                   concurrentTransfers:
                     default: 0
                     description: How many files one node transfers at once. 0 leaves the choice open.
@@ -23682,6 +23733,9 @@ spec:
                     type: string
                   host:
                     description: The store's host, where it is not the provider's own.
+                    type: string
+                  kmsKeyId:
+                    description: The KMS key with which S3 encrypts.
                     type: string
                   maxBackupAge:
                     default: 0
@@ -23729,9 +23783,26 @@ spec:
                   secure:
                     description: Whether to reach it over TLS.
                     type: boolean
+                  sseCustomerKeySecretRef:
+                    description: "Your own key with which S3 encrypts (SSE-C): 256 bits in base64. The default key is `key`."
+                    properties:
+                      key:
+                        description: The key, where it is not the usual one.
+                        type: string
+                      name:
+                        default: ""
+                        description: The Secret's name. Empty means none.
+                        type: string
+                    type: object
+                    x-kubernetes-map-type: atomic
                   sslVerify:
-                    description: Whether to check its certificate.
+                    description: Whether to check its certificate. Only `false` turns that off.
                     type: boolean
+                  storageClass:
+                    description: >-
+                      The storage class or access tier of data files. It must be one that can be read
+                      at once.
+                    type: string
                   storageProvider:
                     description: The kind of object store.
                     enum:
@@ -23753,7 +23824,9 @@ spec:
                     x-kubernetes-map-type: atomic
                   transferMaxBandwidth:
                     default: 50MB/s
-                    description: The most that one node uploads per second.
+                    description: >-
+                      The most that one node uploads per second, times `concurrentTransfers` if that
+                      is set. 0 means no limit.
                     type: string
                 type: object
             type: object
@@ -24001,6 +24074,21 @@ spec:
                 description: When it began.
                 format: date-time
                 type: string
+              transfer:
+                description: How far the present step has come.
+                properties:
+                  doneBytes:
+                    description: The bytes that are done.
+                    format: int64
+                    type: integer
+                  totalBytes:
+                    description: The bytes in all.
+                    format: int64
+                    type: integer
+                required:
+                - doneBytes
+                - totalBytes
+                type: object
             type: object
         type: object
     served: true
@@ -24429,11 +24517,17 @@ spec:
             description: A request to replace a datacenter's data with a backup.
             properties:
               backup:
-                description: The `MedusaBackup` to restore.
+                description: The backup's name in the bucket. It needs no `MedusaBackup`.
                 type: string
               cassandraDatacenter:
                 description: The CassandraDatacenter to restore it into.
                 type: string
+              tables:
+                description: Restores only these, each a `keyspace` or a `keyspace.table`, and stops no node.
+                items:
+                  type: string
+                minItems: 1
+                type: array
             required:
             - backup
             - cassandraDatacenter
@@ -24578,6 +24672,21 @@ spec:
                 description: When it began.
                 format: date-time
                 type: string
+              transfer:
+                description: How far the present step has come.
+                properties:
+                  doneBytes:
+                    description: The bytes that are done.
+                    format: int64
+                    type: integer
+                  totalBytes:
+                    description: The bytes in all.
+                    format: int64
+                    type: integer
+                required:
+                - doneBytes
+                - totalBytes
+                type: object
             type: object
         type: object
     served: true
@@ -24631,17 +24740,18 @@ spec:
             description: One piece of upkeep on a datacenter's backups.
             properties:
               backupName:
-                description: The backup that `prepare_restore` is for.
+                description: The backup that `verify` or `prepare_restore` is for.
                 type: string
               cassandraDatacenter:
                 description: The CassandraDatacenter to work on.
                 type: string
               operation:
-                description: "`sync` lists the bucket's backups as resources, `purge` deletes old ones, and `prepare_restore` plans a restore."
+                description: "`sync` lists the bucket's backups as resources, `purge` deletes old ones, `verify` reads one back, and `prepare_restore` only sees that one is complete."
                 enum:
                 - sync
                 - purge
                 - prepare_restore
+                - verify
                 type: string
               restoreKey:
                 description: The restore that `prepare_restore` is for.
@@ -24773,6 +24883,21 @@ spec:
                 description: When it began.
                 format: date-time
                 type: string
+              transfer:
+                description: How far the present step has come.
+                properties:
+                  doneBytes:
+                    description: The bytes that are done.
+                    format: int64
+                    type: integer
+                  totalBytes:
+                    description: The bytes in all.
+                    format: int64
+                    type: integer
+                required:
+                - doneBytes
+                - totalBytes
+                type: object
             type: object
         type: object
     served: true

@@ -73,7 +73,9 @@ spec:
                                 description: The bucket's name.
                                 type: string
                               credentialsSecretRef:
-                                description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                                description: >-
+                                  A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a
+                                  `ca.crt` to trust.
                                 properties:
                                   name:
                                     default: ""
@@ -690,7 +692,9 @@ spec:
                         description: The bucket's name.
                         type: string
                       credentialsSecretRef:
-                        description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                        description: >-
+                          A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a
+                          `ca.crt` to trust.
                         properties:
                           name:
                             default: ""
@@ -903,7 +907,9 @@ spec:
                         description: The bucket's name.
                         type: string
                       credentialsSecretRef:
-                        description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                        description: >-
+                          A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a
+                          `ca.crt` to trust.
                         properties:
                           name:
                             default: ""
@@ -934,6 +940,22 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              retention:
+                description: >-
+                  Which of this schedule's files are deleted after each good backup. By default
+                  none is, and the newest never.
+                properties:
+                  maxAgeDays:
+                    description: How many days to keep one.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  maxCount:
+                    description: How many to keep.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                type: object
               schedule:
                 description: When to take them, as a cron expression.
                 type: string
@@ -1536,7 +1558,9 @@ spec:
                                 minLength: 1
                                 type: string
                               credentialsSecretRef:
-                                description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                                description: >-
+                                  A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a
+                                  `ca.crt` to trust.
                                 properties:
                                   name:
                                     default: ""
@@ -3108,7 +3132,9 @@ spec:
                             minLength: 1
                             type: string
                           credentialsSecretRef:
-                            description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                            description: >-
+                              A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a
+                              `ca.crt` to trust.
                             properties:
                               name:
                                 default: ""
@@ -3454,7 +3480,9 @@ spec:
                         minLength: 1
                         type: string
                       credentialsSecretRef:
-                        description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                        description: >-
+                          A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a
+                          `ca.crt` to trust.
                         properties:
                           name:
                             default: ""

@@ -34,6 +34,12 @@ rules:
   - create
   - list
 - apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -116,9 +122,19 @@ rules:
   - medusabackupjobs
   - medusabackups
   - medusabackupschedules
+  - medusatasks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - medusa.k8ssandra.io
+  resources:
   - medusaconfigurations
   - medusarestorejobs
-  - medusatasks
   verbs:
   - get
   - list
@@ -247,6 +263,12 @@ rules:
   - create
   - list
 - apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -329,9 +351,19 @@ rules:
   - medusabackupjobs
   - medusabackups
   - medusabackupschedules
+  - medusatasks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - medusa.k8ssandra.io
+  resources:
   - medusaconfigurations
   - medusarestorejobs
-  - medusatasks
   verbs:
   - get
   - list
@@ -508,6 +540,16 @@ rules:
   - etcd.aenix.io
   resources:
   - etcdbackups
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - etcd.aenix.io
+  resources:
   - etcdbackupschedules
   - etcdclusters
   verbs:
@@ -635,6 +677,16 @@ rules:
   - etcd.aenix.io
   resources:
   - etcdbackups
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - etcd.aenix.io
+  resources:
   - etcdbackupschedules
   - etcdclusters
   verbs:

@@ -4,6 +4,7 @@ pub mod cassandra;
 pub mod etcd;
 mod install;
 pub mod minio;
+pub mod mutual;
 pub mod names;
 pub mod tls;
 
@@ -32,4 +33,14 @@ pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
         Command::Etcd(launch) => launch.run(),
         Command::MinioPrepare(prepare) => prepare.run(),
     }
+}
+
+/// Runs work on one thread, and ends all of its tasks with it.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
+    let outcome = runtime.block_on(work);
+    // A DNS look-up under way must not keep the container alive.
+    runtime.shutdown_background();
+    outcome
 }

@@ -1,5 +1,6 @@
 //! The command line, and the wiring of the systems into one operator.
 
+mod backup;
 mod check;
 mod connection;
 mod convert;
@@ -36,6 +37,11 @@ enum Command {
     Status(daily::Status),
     /// Say why a cluster is not ready, and how to mend it.
     Why(daily::Why),
+    /// Take, list and verify backups.
+    #[command(subcommand)]
+    Backup(Box<backup::Backup>),
+    /// Restore a backup of Cassandra or etcd.
+    Restore(backup::Restore),
     /// Write a support archive, without secrets.
     Report(daily::Report),
     /// Turn k8ssandra 1.x Helm values, or dated manifests, into current manifests.
@@ -57,7 +63,15 @@ enum Command {
     Operator(operator::Run),
     /// Run inside a database pod.
     #[command(subcommand)]
-    Agent(ballast_agent::Command),
+    Agent(Agent),
+}
+
+#[derive(clap::Subcommand)]
+enum Agent {
+    #[command(flatten)]
+    InDatabase(ballast_agent::Command),
+    /// Save, verify or offer a snapshot of etcd, in a pod of its own.
+    EtcdErrand,
 }
 
 pub fn main() -> ExitCode {
@@ -106,7 +120,12 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Crds(systems) => print(&yaml::write(&systems::crds(&systems.chosen()))?)?,
         Command::Images { files, images } => return render::list_images(&files, &images),
         Command::Operator(operator) => runtime()?.block_on(operator.run())?,
-        Command::Agent(command) => return ballast_agent::run(command),
+        Command::Agent(Agent::InDatabase(command)) => return ballast_agent::run(command),
+        Command::Agent(Agent::EtcdErrand) => {
+            return ballast_agent::block_on(ballast_etcd::backup::run_errand());
+        }
+        Command::Backup(backup) => runtime()?.block_on(backup.run())?,
+        Command::Restore(restore) => runtime()?.block_on(restore.run())?,
     }
     Ok(ExitCode::SUCCESS)
 }

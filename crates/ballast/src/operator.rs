@@ -3,16 +3,17 @@
 use std::{
     io::IsTerminal,
     net::{IpAddr, SocketAddr},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
-use axum::{Router, http::StatusCode, routing::get};
-use ballast_control::{Operator, leader::Election, secret};
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use ballast_control::{Metrics, Operator, leader::Election, secret};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -35,7 +36,7 @@ pub struct Run {
     systems: Systems,
     #[command(flatten)]
     cluster: Cluster,
-    /// Serve /healthz and /readyz on this port.
+    /// Serve /healthz, /readyz and /metrics on this port.
     #[arg(long, value_name = "PORT")]
     health_port: Option<u16>,
     /// Serve the validating webhook on this port, unless confined to namespaces.
@@ -65,7 +66,7 @@ impl Run {
         }
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let ready = Arc::new(AtomicBool::new(false));
+        let ready = Arc::new(OnceLock::new());
         if let Some(port) = self.health_port {
             serve_health((self.health_ip, port).into(), ready.clone()).await?;
         }
@@ -96,7 +97,7 @@ impl Run {
         &self,
         client: kube::Client,
         election: Option<&mut Election>,
-        ready: &AtomicBool,
+        ready: &OnceLock<Metrics>,
     ) -> anyhow::Error {
         let controllers = systems::controllers(&self.systems.chosen());
         let operator = Operator::start(client.clone(), controllers, self.cluster.settings()).await;
@@ -106,7 +107,7 @@ impl Run {
         {
             tracing::error!(error = format!("{error:#}"), "running without the webhook");
         }
-        ready.store(true, Ordering::Relaxed);
+        ready.get_or_init(|| operator.metrics());
         let Some(election) = election else { match operator.run().await {} };
         tracing::info!("waiting for the lease");
         election.win().await;
@@ -118,9 +119,15 @@ impl Run {
     }
 }
 
-async fn serve_health(address: SocketAddr, ready: Arc<AtomicBool>) -> Result<()> {
+/// `ready` is set once the cache is full.
+async fn serve_health(address: SocketAddr, ready: Arc<OnceLock<Metrics>>) -> Result<()> {
+    let source = Arc::clone(&ready);
+    let metrics = async move || {
+        let text = source.get().map(Metrics::text).ok_or(StatusCode::SERVICE_UNAVAILABLE);
+        text.map(|text| ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], text))
+    };
     let readiness = async move || {
-        if ready.load(Ordering::Relaxed) {
+        if ready.get().is_some() {
             (StatusCode::OK, "ok\n")
         } else {
             (
@@ -129,7 +136,10 @@ async fn serve_health(address: SocketAddr, ready: Arc<AtomicBool>) -> Result<()>
             )
         }
     };
-    let routes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics));
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_core_api::{Condition, Finding, Time, is_default};
+use ballast_core_api::{Condition, Finding, Progress, Time, is_default};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,9 @@ pub struct JobProgress {
     /// The pods that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
+    /// How far the present step has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<Progress>,
 }
 
 /// A backup that exists in the bucket.
@@ -198,10 +201,14 @@ pub enum ScheduledOperation {
 #[kube(printcolumn(name = "Error", type_ = "string", json_path = ".status.message"))]
 #[serde(rename_all = "camelCase")]
 pub struct MedusaRestoreJobSpec {
-    /// The `MedusaBackup` to restore.
+    /// The backup's name in the bucket. It needs no `MedusaBackup`.
     pub backup: String,
     /// The CassandraDatacenter to restore it into.
     pub cassandra_datacenter: String,
+    /// Restores only these, each a `keyspace` or a `keyspace.table`, and stops no node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub tables: Option<Vec<String>>,
 }
 
 /// How far the restore has come.
@@ -272,10 +279,10 @@ pub struct RestoreSource {
 pub struct MedusaTaskSpec {
     /// The CassandraDatacenter to work on.
     pub cassandra_datacenter: String,
-    /// `sync` lists the bucket's backups as resources, `purge` deletes old ones, and `prepare_restore`
-    /// plans a restore.
+    /// `sync` lists the bucket's backups as resources, `purge` deletes old ones, `verify` reads one back,
+    /// and `prepare_restore` only sees that one is complete.
     pub operation: MedusaOperation,
-    /// The backup that `prepare_restore` is for.
+    /// The backup that `verify` or `prepare_restore` is for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_name: Option<String>,
     /// The restore that `prepare_restore` is for.
@@ -292,6 +299,8 @@ pub enum MedusaOperation {
     Purge,
     #[serde(rename = "prepare_restore")]
     PrepareRestore,
+    #[serde(rename = "verify")]
+    Verify,
 }
 
 /// How far the task has come.

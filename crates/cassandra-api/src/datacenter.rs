@@ -64,6 +64,9 @@ pub struct CassandraDatacenterSpec {
     /// A Secret whose key `config` holds the settings as JSON. It wins over `config`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_secret: Option<String>,
+    /// Gives the pods the backup sidecar, and names the Secret that describes the bucket. A K8ssandraCluster sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup_storage_secret: Option<String>,
     /// Addresses of seed nodes outside this Kubernetes cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additional_seeds: Vec<String>,

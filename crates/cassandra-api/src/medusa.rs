@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{EncryptionStores, Image, ObjectRef};
+use crate::{EncryptionStores, Image, ObjectRef, SecretKeyRef};
 
 /// Where and how a cluster is backed up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,9 +106,21 @@ pub struct BackupStorage {
     /// Whether to reach it over TLS.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secure: Option<bool>,
-    /// Whether to check its certificate.
+    /// Whether to check its certificate. Only `false` turns that off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssl_verify: Option<bool>,
+    /// More certificate authorities to trust, as PEM. The default key is `ca.crt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_secret_ref: Option<SecretKeyRef>,
+    /// The KMS key with which S3 encrypts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kms_key_id: Option<String>,
+    /// Your own key with which S3 encrypts (SSE-C): 256 bits in base64. The default key is `key`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sse_customer_key_secret_ref: Option<SecretKeyRef>,
+    /// The storage class or access tier of data files. It must be one that can be read at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class: Option<String>,
     /// Whether access comes from the pod's identity or from a Secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials_type: Option<CredentialsType>,
@@ -127,7 +139,7 @@ pub struct BackupStorage {
     /// How old a file that no backup needs must be before it is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_grace_period_in_days: Option<i64>,
-    /// The most that one node uploads per second.
+    /// The most that one node uploads per second, times `concurrentTransfers` if that is set. 0 means no limit.
     #[serde(default = "default_bandwidth")]
     pub transfer_max_bandwidth: String,
     /// How many files one node transfers at once. 0 leaves the choice open.

@@ -4,16 +4,17 @@ use std::{net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use ballast_agent::cassandra::protocol::{
-    API_PORT, OPERATIONS_PATH, ORDER_PATH, Operation, Order, Outcome, Poll, Request, SERVER_NAME, STATE_PATH,
-    State,
+    API_PORT, OPERATIONS_PATH, ORDER_PATH, Operation, Order, Outcome, Poll, RESTORE_PATH, Request,
+    SERVER_NAME, STATE_PATH, State, Switch,
 };
+use ballast_agent::mutual;
 use futures::{FutureExt, future::BoxFuture};
-use reqwest::{Certificate, Identity, RequestBuilder};
-use serde::Serialize;
+use reqwest::RequestBuilder;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::credentials::Certificates;
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+pub const TIMEOUT: Duration = Duration::from_secs(3);
 const LONG_POLL: Duration = Duration::from_mins(1);
 
 /// What the loop asks of a node, whatever runs in its pod.
@@ -27,6 +28,8 @@ pub trait NodeClient: Send + Sync {
 
     /// Starts an operation, unless this ID already ran, and waits for its end.
     fn operate<'a>(&'a self, id: &'a str, operation: &'a Operation) -> BoxFuture<'a, Result<()>>;
+
+    fn switch<'a>(&'a self, key: &'a str, step: Switch) -> BoxFuture<'a, Result<()>>;
 }
 
 /// A pod that runs Ballast's agent.
@@ -37,13 +40,7 @@ pub struct AgentClient {
 
 impl AgentClient {
     pub fn new(pod: &str, address: IpAddr, certificates: &Certificates) -> Result<Self> {
-        let http = reqwest::Client::builder()
-            .tls_certs_only([Certificate::from_pem(certificates.authority.as_bytes())?])
-            .identity(Identity::from_pem(certificates.identity.as_bytes())?)
-            .resolve(SERVER_NAME, (address, API_PORT).into())
-            .no_proxy()
-            .connect_timeout(TIMEOUT)
-            .build()?;
+        let http = http(address, API_PORT, certificates)?;
         Ok(Self { http, pod: pod.into() })
     }
 
@@ -58,11 +55,7 @@ impl AgentClient {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<State> {
-        let response = request.send().await.map_err(reqwest::Error::without_url)?;
-        if !response.status().is_success() {
-            bail!("the agent refused: {}", response.text().await?);
-        }
-        let state: State = response.json().await.context("the agent's answer cannot be read")?;
+        let state: State = exchange(request).await?;
         if state.pod != self.pod {
             bail!("its address has passed to pod {}", state.pod);
         }
@@ -90,6 +83,10 @@ impl NodeClient for AgentClient {
         Box::pin(async move { self.post(ORDER_PATH, id, order).await.map(drop) })
     }
 
+    fn switch<'a>(&'a self, key: &'a str, step: Switch) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.post(RESTORE_PATH, key, step).await.map(drop) })
+    }
+
     fn operate<'a>(&'a self, id: &'a str, operation: &'a Operation) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let mut state = self.post(OPERATIONS_PATH, id, operation).await?;
@@ -102,6 +99,19 @@ impl NodeClient for AgentClient {
             }
         })
     }
+}
+
+pub fn http(address: IpAddr, port: u16, certificates: &Certificates) -> Result<reqwest::Client> {
+    let client = mutual::client((address, port).into(), &certificates.authority, &certificates.identity)?;
+    Ok(client.connect_timeout(TIMEOUT).build()?)
+}
+
+pub async fn exchange<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    if !response.status().is_success() {
+        bail!("the agent refused: {}", response.text().await?);
+    }
+    response.json().await.context("the agent's answer cannot be read")
 }
 
 fn url(path: &str) -> String {

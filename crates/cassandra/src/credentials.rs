@@ -5,8 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use ballast_agent::cassandra::protocol::{CLIENT_NAME, Role, SERVER_NAME};
 use ballast_control::{
-    Object,
-    pki::{self, Identity, Usage},
+    Object, pki,
     secret::{self, Secret},
 };
 use ballast_core_api::Finding;
@@ -77,21 +76,7 @@ pub fn new_superuser(namespace: &str, name: &str, metadata: &Value) -> Object {
 
 /// One Secret holds the cluster's CA and both ends' certificates, so that they can never disagree.
 pub fn new_certificates(namespace: &str, name: &str, metadata: &Value) -> Result<Object> {
-    let lifetime = 10 * pki::YEAR;
-    let authority = pki::new_authority("Ballast's Cassandra agents", lifetime)?;
-    let issue = |name: &str, usage| {
-        let identity = Identity { common_name: name.into(), organization: None, names: vec![name.into()] };
-        pki::issue(&authority, &identity, usage, lifetime)
-    };
-    let (server, client) = (issue(SERVER_NAME, Usage::Server)?, issue(CLIENT_NAME, Usage::Client)?);
-    let entries = [
-        ("ca.crt", authority.certificate.as_str()),
-        ("ca.key", &authority.key),
-        ("tls.crt", &server.certificate),
-        ("tls.key", &server.key),
-        ("client.crt", &client.certificate),
-        ("client.key", &client.key),
-    ];
+    let entries = pki::mutual("Ballast's Cassandra agents", SERVER_NAME, CLIENT_NAME, 10 * pki::YEAR)?;
     Ok(labelled(secret::object(namespace, name, &entries), metadata))
 }
 

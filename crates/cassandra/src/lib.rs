@@ -1,5 +1,6 @@
 //! Runs Cassandra clusters: a K8ssandraCluster becomes CassandraDatacenters, and each of those a StatefulSet per rack.
 
+pub mod backup;
 mod client;
 mod cluster;
 pub mod config;
@@ -7,6 +8,7 @@ mod credentials;
 mod datacenter;
 mod findings;
 mod names;
+mod replicated;
 mod tokens;
 
 use ballast_control::{Controller, System};
@@ -16,6 +18,13 @@ pub fn system() -> System {
         name: "cassandra",
         crds: ballast_cassandra_api::CRDS,
         images: vec![datacenter::model::default_image("<version>")],
-        controllers: vec![Controller::of::<cluster::Cluster>(), Controller::of::<datacenter::Datacenter>()],
+        controllers: [
+            Controller::of::<cluster::Cluster>(),
+            Controller::of::<datacenter::Datacenter>(),
+            Controller::of::<replicated::Replicated>(),
+        ]
+        .into_iter()
+        .chain(backup::controllers())
+        .collect(),
     }
 }

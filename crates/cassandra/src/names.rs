@@ -16,6 +16,7 @@ pub const DELETE_CLAIMS_ANNOTATION: &str = "cassandra.datastax.com/delete-pvc";
 pub const SERVER_CONTAINER: &str = "cassandra";
 pub const CONFIG_CONTAINER: &str = "server-config-init";
 pub const INSTALL_CONTAINER: &str = "ballast-install";
+pub const BACKUP_CONTAINER: &str = "medusa";
 pub const DATA_VOLUME: &str = "server-data";
 
 /// What one datacenter's objects are called.
@@ -72,6 +73,10 @@ impl Names {
 
     pub fn ring_lock(&self) -> String {
         self.of_cluster("ring-lock")
+    }
+
+    pub fn backup_lock(&self) -> String {
+        self.of_datacenter("backup-lock")
     }
 
     pub fn selector(&self) -> StringMap {

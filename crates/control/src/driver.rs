@@ -1,8 +1,8 @@
 //! The contract between the loop and a system.
 
-use std::fmt::Debug;
+use std::{fmt::Debug, future::ready};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use ballast_core_api::Finding;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -10,7 +10,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Kind, Object, ObjectRef, Plan, Reader, Restarts, Rule, Settings, Watch, Writer, diagnosis::Workload,
+    GoodBackup, Kind, Object, ObjectRef, Plan, Reader, Restarts, Rule, Settings, Watch, Writer,
+    diagnosis::Workload,
 };
 
 /// How one kind is run. A pass over a resource goes:
@@ -24,6 +25,9 @@ use crate::{
 /// [`long_poll`](Self::long_poll) ends, or at the plan's `recheck`. Passes over one resource never overlap.
 pub trait Driver: Sized + 'static {
     const KIND: Kind;
+    /// False for a job, a schedule and the like. Those have a record only while their state is not the default,
+    /// and [`plan`](Self::plan) goes on while one is being deleted.
+    const IS_DATABASE: bool = true;
 
     type Resource: Serialize + DeserializeOwned + Send + Sync;
     /// The spec with every default filled in, and whatever `objects` needs from [`Settings`].
@@ -48,10 +52,14 @@ pub trait Driver: Sized + 'static {
     fn resolve(resource: &Self::Resource, settings: &Settings) -> Resolved<Self::Model>;
 
     /// Findings about going from one accepted spec to another. An error refuses the whole edit.
-    fn review_edit(before: &Self::Model, after: &Self::Model, applied: &Self::Applied) -> Vec<Finding>;
+    fn review_edit(_before: &Self::Model, _after: &Self::Model, _applied: &Self::Applied) -> Vec<Finding> {
+        Vec::new()
+    }
 
     /// The objects that a model becomes. `ballast render` prints them for the default Applied state.
-    fn objects(model: &Self::Model, applied: &Self::Applied) -> Vec<Object>;
+    fn objects(_model: &Self::Model, _applied: &Self::Applied) -> Vec<Object> {
+        Vec::new()
+    }
 
     /// The names of the Secrets whose content calls generate, for `ballast render`.
     fn generated_secrets(_model: &Self::Model) -> Vec<String> {
@@ -60,16 +68,18 @@ pub trait Driver: Sized + 'static {
 
     /// Whether the data, and so the Applied record, stays when the resource is deleted.
     fn outlives_resource(_model: &Self::Model) -> bool {
-        true
+        Self::IS_DATABASE
     }
 
     /// Asked when a resource finds the record of a deleted namesake, whose model and state are given.
     /// If none of that data remains, the record is dropped and the cluster starts afresh.
     fn data_remains(
-        model: &Self::Model,
-        applied: &Self::Applied,
-        reader: &Reader,
-    ) -> impl Future<Output = Result<bool>> + Send;
+        _model: &Self::Model,
+        _applied: &Self::Applied,
+        _reader: &Reader,
+    ) -> impl Future<Output = Result<bool>> + Send {
+        ready(Ok(Self::IS_DATABASE))
+    }
 
     /// Reads caches and the database. A member that does not answer is an observation, not an error;
     /// give every network call a short timeout.
@@ -80,7 +90,7 @@ pub trait Driver: Sized + 'static {
 
     fn plan(subject: &Subject<'_, Self>, observed: &Self::Observed) -> Plan<Self::Applied, Self::Call>;
 
-    /// Takes the place of `plan` once the resource is being deleted. Only its steps are used.
+    /// Takes the place of `plan` once a database is being deleted. Only its steps are used.
     fn plan_deletion(
         _subject: &Subject<'_, Self>,
         _observed: &Self::Observed,
@@ -91,10 +101,12 @@ pub trait Driver: Sized + 'static {
     /// Makes one call. The operator may die before, during or after it, so it must be safe to repeat.
     fn perform(
         call: &Self::Call,
-        subject: &Subject<'_, Self>,
-        observed: &Self::Observed,
-        writer: &Writer,
-    ) -> impl Future<Output = Result<()>> + Send;
+        _subject: &Subject<'_, Self>,
+        _observed: &Self::Observed,
+        _writer: &Writer,
+    ) -> impl Future<Output = Result<()>> + Send {
+        ready(Err(anyhow!("{} has no call {call:?}", Self::KIND.name)))
+    }
 
     /// Ends when the database may have changed in a way that no watch shows. It is dropped at the next pass.
     fn long_poll(_subject: &Subject<'_, Self>, _observed: &Self::Observed) -> Option<BoxFuture<'static, ()>> {
@@ -108,9 +120,11 @@ pub trait Driver: Sized + 'static {
 
     /// What `observe` and `plan` would find in the Secrets and ConfigMaps that the spec names.
     fn check_references(
-        model: &Self::Model,
-        reader: &Reader,
-    ) -> impl Future<Output = Result<Vec<Finding>>> + Send;
+        _model: &Self::Model,
+        _reader: &Reader,
+    ) -> impl Future<Output = Result<Vec<Finding>>> + Send {
+        ready(Ok(Vec::new()))
+    }
 
     /// The pods that an accepted edit restarts.
     fn restarts(_before: &Self::Model, _after: &Self::Model, _applied: &Self::Applied) -> Option<Restarts> {
@@ -121,6 +135,9 @@ pub trait Driver: Sized + 'static {
     fn restate(_model: &Self::Model, _child: &str, finding: Finding) -> Finding {
         finding
     }
+
+    /// For a kind whose resources stand for backups: what one of them says, if it is complete.
+    const GOOD_BACKUP: Option<fn(&Value) -> Option<GoodBackup>> = None;
 
     /// Puts an error into upstream's own status fields, and adds any that the schema requires. `status` is the
     /// plan's, or the previous one if there is no plan. The loop itself sets `Ready` and `findings`.

@@ -19,6 +19,7 @@ pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
 pub const DISRUPTION_BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
+pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces").cluster_scoped();
 pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes").cluster_scoped();
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");

@@ -155,6 +155,29 @@ fn set_lifetime(params: &mut CertificateParams, lifetime: Duration) {
     params.not_after = (now + lifetime).into();
 }
 
+/// A new authority and both ends' certificates, by their keys in a Secret.
+pub fn mutual(
+    authority: &str,
+    server: &str,
+    client: &str,
+    lifetime: Duration,
+) -> Result<[(&'static str, String); 6]> {
+    let authority = new_authority(authority, lifetime)?;
+    let end = |name: &str, usage| {
+        let identity = Identity { common_name: name.into(), organization: None, names: vec![name.into()] };
+        issue(&authority, &identity, usage, lifetime)
+    };
+    let (server, client) = (end(server, Usage::Server)?, end(client, Usage::Client)?);
+    Ok([
+        ("ca.crt", authority.certificate),
+        ("ca.key", authority.key),
+        ("tls.crt", server.certificate),
+        ("tls.key", server.key),
+        ("client.crt", client.certificate),
+        ("client.key", client.key),
+    ])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,6 +13,7 @@ use crate::{
     Kind, ObjectRef,
     api::Api,
     cache::{Cache, Key, Lookup, Topic},
+    kind,
     live::Bare,
 };
 
@@ -82,6 +83,27 @@ impl Reader {
         items
             .and_then(|items| Ok(serde_json::from_value(items)?))
             .with_context(|| format!("cannot list {}", kind.plural))
+    }
+
+    /// The Secrets that a label selector matches. The cache has no labels of Secrets, so this asks the API server.
+    pub async fn secrets<T: DeserializeOwned>(&self, namespace: &str, selector: &str) -> Result<Vec<T>> {
+        self.subscribe(Topic::namespace(kind::SECRET, namespace));
+        let query =
+            form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", selector).finish();
+        self.query(kind::SECRET, namespace, &query).await
+    }
+
+    /// For the URL of a Service, the authority that signs for Services, as PEM on a line of its own. Else nothing.
+    pub async fn authority_for(&self, url: Option<&str>, namespace: &str) -> Result<String> {
+        let url =
+            url.and_then(|url| url.parse::<http::Uri>().ok()).filter(|url| url.scheme_str() == Some("https"));
+        if !url.is_some_and(|url| url.host().is_some_and(|host| host.split('.').any(|label| label == "svc")))
+        {
+            return Ok(String::new());
+        }
+        let roots: Option<serde_json::Value> =
+            self.get(kind::CONFIG_MAP, namespace, "kube-root-ca.crt").await?;
+        Ok(format!("\n{}", roots.unwrap_or_default()["data"]["ca.crt"].as_str().unwrap_or_default()))
     }
 
     /// Every resource of one of Ballast's own kinds in a namespace.

@@ -16,10 +16,21 @@ pub struct Secret {
     pub metadata: Meta,
     #[serde(rename = "type")]
     pub kind: String,
-    data: BTreeMap<String, String>,
+    /// In base64.
+    pub data: BTreeMap<String, String>,
 }
 
 impl Secret {
+    /// As a file has it, with `stringData`.
+    pub fn of_manifest(manifest: &serde_json::Value) -> Self {
+        let mut secret = Self::deserialize(manifest).unwrap_or_default();
+        let texts = manifest["stringData"].as_object().into_iter().flatten();
+        secret.data.extend(
+            texts.filter_map(|(key, text)| Some((key.clone(), BASE64_STANDARD.encode(text.as_str()?)))),
+        );
+        secret
+    }
+
     pub fn bytes(&self, key: &str) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(self.data.get(key)?).ok()
     }
@@ -46,9 +57,9 @@ impl fmt::Debug for Secret {
 }
 
 /// An opaque Secret. It uses `data`, since server-side apply cannot track `stringData`.
-pub fn object(namespace: &str, name: &str, entries: &[(&str, &str)]) -> Object {
+pub fn object(namespace: &str, name: &str, entries: &[(&str, impl AsRef<str>)]) -> Object {
     let data: BTreeMap<_, _> =
-        entries.iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value))).collect();
+        entries.iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value.as_ref()))).collect();
     Object::new(kind::SECRET, namespace, name, json!({"type": "Opaque", "data": data}))
 }
 

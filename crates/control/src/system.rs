@@ -10,7 +10,7 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use crate::{
-    Driver, Kind, Object, Preview, Settings, Watch, kind,
+    Driver, GoodBackup, Kind, Object, Preview, Settings, Watch, kind,
     runtime::{
         inspect,
         pass::{self, Next, Pass},
@@ -37,8 +37,9 @@ pub struct Controller {
     references: fn(Pass) -> BoxFuture<'static, Result<Vec<Finding>>>,
     preview: fn(Pass) -> BoxFuture<'static, Result<Preview>>,
     restate: fn(&Value, &Settings, &str, Finding) -> Finding,
-    /// False for a kind that is only stored.
-    pub is_driven: bool,
+    /// False for a job, a schedule, and a kind that is only stored.
+    pub is_database: bool,
+    pub good_backup: Option<fn(&Value) -> Option<GoodBackup>>,
 }
 
 /// What a manifest becomes. It has no objects if a finding is an error.
@@ -85,11 +86,12 @@ impl Controller {
             references: |pass| inspect::references::<D>(pass).boxed(),
             preview: |pass| inspect::preview::<D>(pass).boxed(),
             restate: inspect::restate::<D>,
-            is_driven: true,
+            is_database: D::IS_DATABASE,
+            good_backup: D::GOOD_BACKUP,
         }
     }
 
-    /// For a kind that is stored but not acted on. Each of its resources says so, since a backup schedule
+    /// For a kind that is stored but not acted on. Each of its resources says so, since a repair schedule
     /// that silently did nothing would be worse than none.
     pub fn inert(kind: Kind) -> Self {
         Self {
@@ -101,7 +103,8 @@ impl Controller {
             references: |_| ready(Ok(Vec::new())).boxed(),
             preview: |_| ready(Ok(Preview::default())).boxed(),
             restate: |_, _, _, finding| finding,
-            is_driven: false,
+            is_database: false,
+            good_backup: None,
         }
     }
 

@@ -9,6 +9,7 @@ mod crd;
 mod defaults;
 mod embedded;
 mod finding;
+mod progress;
 mod quantity;
 mod reference;
 
@@ -17,6 +18,7 @@ pub use crd::{Definition, add_root_field, rule};
 pub use defaults::{from_defaults, int, is_default, yes};
 pub use embedded::{Core, FreeForm};
 pub use finding::{Finding, Severity};
+pub use progress::Progress;
 pub use quantity::Quantity;
 pub use reference::{LocalRef, Metadata, StringMap};
 

@@ -29,6 +29,9 @@ pub struct Applied {
     pub claim_template: Option<Value>,
     /// Whether it is Ballast that turned authentication on, and so may turn it off.
     pub manages_auth: bool,
+    /// Why the snapshot to start from could not be fetched at the last attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_fault: Option<String>,
     /// When the change in hand began.
     pub changing_since: Option<Timestamp>,
 }

@@ -1,9 +1,9 @@
-//! The changes that are made inside etcd.
+//! The changes that are made inside etcd, or that need randomness.
 
 use anyhow::{Context, Result, anyhow};
-use ballast_control::Halt;
+use ballast_control::{Halt, Writer};
 
-use crate::{client, model::Model, observe::Observed};
+use crate::{backup::restore, client, model::Model, observe::Observed};
 
 /// Each names its member by ID where it has one, so that a repeated call cannot hit a successor.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,7 @@ pub enum Call {
     MoveLeader { to: String, id: u64 },
     EnableAuth,
     DisableAuth,
+    IssueRestoreCertificates,
 }
 
 impl Call {
@@ -26,10 +27,14 @@ impl Call {
             Self::MoveLeader { to, .. } => format!("Handing leadership to {to}."),
             Self::EnableAuth => "Turning authentication on.".into(),
             Self::DisableAuth => "Turning authentication off.".into(),
+            Self::IssueRestoreCertificates => "Issuing the certificates that guard the snapshot.".into(),
         }
     }
 
-    pub async fn perform(&self, model: &Model, observed: &Observed) -> Result<()> {
+    pub async fn perform(&self, model: &Model, observed: &Observed, writer: &Writer) -> Result<()> {
+        if *self == Self::IssueRestoreCertificates {
+            return writer.create(&restore::certificates(model)?).await;
+        }
         let via = &observed.membership.as_ref().context("there is no quorum")?.via;
         let etcd = observed.client(model, via)?.context("the leader has no address")?;
         let result = match self {
@@ -39,6 +44,7 @@ impl Call {
             Self::MoveLeader { id, .. } => etcd.move_leader(*id).await,
             Self::EnableAuth => etcd.enable_auth().await,
             Self::DisableAuth => etcd.disable_auth().await,
+            Self::IssueRestoreCertificates => Ok(()),
         };
         result.map_err(|refusal| {
             if client::is_too_early(&refusal) {

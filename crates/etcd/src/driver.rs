@@ -21,7 +21,7 @@ use crate::{
     plan,
 };
 
-const MANAGED: &str = "app.kubernetes.io/managed-by=etcd-operator";
+pub const MANAGED: &str = "app.kubernetes.io/managed-by=etcd-operator";
 
 pub trait Resource: Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
@@ -143,8 +143,8 @@ impl<R: Resource> Driver for Etcd<R> {
         call: &Call,
         subject: &Subject<'_, Self>,
         observed: &Observed,
-        _: &Writer,
+        writer: &Writer,
     ) -> Result<()> {
-        call.perform(subject.model, observed).await
+        call.perform(subject.model, observed, writer).await
     }
 }

@@ -4,6 +4,7 @@
 //! volume only when the planner has ordered that very pod to, which is what keeps a cluster from being founded twice.
 
 mod applied;
+pub mod backup;
 mod call;
 mod client;
 mod driver;
@@ -30,6 +31,9 @@ pub fn system() -> System {
         controllers: vec![
             Controller::of::<Etcd<v1alpha1::EtcdCluster>>(),
             Controller::of::<Etcd<v1alpha2::EtcdCluster>>(),
-        ],
+        ]
+        .into_iter()
+        .chain(backup::controllers())
+        .collect(),
     }
 }

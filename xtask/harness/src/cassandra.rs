@@ -1,8 +1,9 @@
 //! An outside client of Cassandra: a real CQL driver.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 pub use scylla::statement::Consistency;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
@@ -76,6 +77,28 @@ impl Cql {
         Ok(self.query("SELECT peer FROM system.peers").await?.len() + 1)
     }
 
+    /// Writes the rows with these numbers into a table that has the columns `key` and `value`.
+    pub async fn fill(&self, table: &str, numbers: Range<usize>) -> Result<()> {
+        let statement = format!("INSERT INTO {table} (key, value) VALUES (?, ?)");
+        let write = |number| Box::pin(self.session.query_unpaged(statement.as_str(), row(number)));
+        Ok(stream::iter(numbers).map(write).buffer_unordered(16).try_for_each(|_| async { Ok(()) }).await?)
+    }
+
+    /// Fails unless the table has exactly the rows that [`Self::fill`] writes for these numbers.
+    pub async fn expect_rows(&self, table: &str, numbers: Range<usize>) -> Result<()> {
+        let mut read = self.query(&format!("SELECT key, value FROM {table}")).await?;
+        let mut written: Vec<_> = numbers.map(row).map(|(key, value)| vec![key, value]).collect();
+        read.sort();
+        written.sort();
+        ensure!(
+            read == written,
+            "{table} has {} rows, which are not the {} written",
+            read.len(),
+            written.len()
+        );
+        Ok(())
+    }
+
     pub async fn put(&self, key: &str, value: &str) -> Result<()> {
         Box::pin(
             self.session.query_unpaged("INSERT INTO sample.pairs (key, value) VALUES (?, ?)", (key, value)),
@@ -90,4 +113,8 @@ impl Cql {
                 .await?;
         Ok(result.into_rows_result()?.single_row::<(String,)>()?.0)
     }
+}
+
+fn row(number: usize) -> (String, String) {
+    (format!("key-{number}"), ballast_control::digest(&number.into()))
 }

@@ -1,6 +1,11 @@
 //! The kinds that tests handle.
 
+pub use ballast_cassandra::backup::{
+    BACKUP as MEDUSA_BACKUP, CONFIGURATION as MEDUSA_CONFIGURATION, JOB as BACKUP_JOB,
+    RESTORE as RESTORE_JOB, SCHEDULE as MEDUSA_SCHEDULE, TASK as MEDUSA_TASK,
+};
 pub use ballast_control::{Kind, kind::*};
+pub use ballast_etcd::backup::{BACKUP as ETCD_BACKUP, SCHEDULE as ETCD_SCHEDULE, SNAPSHOT as ETCD_SNAPSHOT};
 
 pub const CASSANDRA_DATACENTER: Kind =
     Kind::new("cassandra.datastax.com/v1beta1", "CassandraDatacenter", "cassandradatacenters");
@@ -10,7 +15,8 @@ pub const ETCD_V1ALPHA2: Kind =
 pub const ETCD_MEMBER: Kind = Kind::new("etcd-operator.cozystack.io/v1alpha2", "EtcdMember", "etcdmembers");
 pub const K8SSANDRA_CLUSTER: Kind =
     Kind::new("k8ssandra.io/v1alpha1", "K8ssandraCluster", "k8ssandraclusters");
-pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces").cluster_scoped();
+pub const REPLICATED_SECRET: Kind =
+    Kind::new("replication.k8ssandra.io/v1alpha1", "ReplicatedSecret", "replicatedsecrets");
 pub const TENANT: Kind = Kind::new("minio.min.io/v2", "Tenant", "tenants");
 
 /// The resources that describe a database.

@@ -1,6 +1,7 @@
 //! What the tests, the demo and the benchmark do inside the sandbox. Start at [`test`] and [`Namespace`].
 
 mod audit;
+pub mod backup;
 pub mod cassandra;
 pub mod etcd;
 pub mod kind;
@@ -9,7 +10,9 @@ pub mod minio;
 mod namespace;
 pub mod operator;
 mod program;
+pub mod recovery;
 mod report;
+pub mod store;
 mod wait;
 
 use std::{

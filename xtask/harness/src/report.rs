@@ -12,7 +12,9 @@ impl Namespace {
             sections
                 .push(format!("---- {title}\n{}", text.unwrap_or_else(|error| format!("{error:#}")).trim()));
         };
-        for kind in kind::DATABASES {
+        let jobs =
+            [kind::BACKUP_JOB, kind::RESTORE_JOB, kind::MEDUSA_TASK, kind::ETCD_BACKUP, kind::ETCD_SNAPSHOT];
+        for kind in kind::DATABASES.into_iter().chain(jobs) {
             for object in self.list(kind, "").await.unwrap_or_default() {
                 add(&format!("{} {}", kind.name, name(&object)), ballast::yaml::write(&[&object["status"]]));
             }

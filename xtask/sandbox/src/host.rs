@@ -42,11 +42,15 @@ pub fn require_root() -> Result<()> {
     Ok(())
 }
 
-/// Installs the missing programs, or names them where it cannot.
 pub fn prepare() -> Result<()> {
     require_root()?;
+    install(&PROGRAMS)
+}
+
+/// Installs the missing programs, or names them where it cannot.
+pub fn install(wanted: &[(&str, &str)]) -> Result<()> {
     let (programs, packages): (Vec<_>, Vec<_>) =
-        PROGRAMS.into_iter().filter(|(program, _)| find(program).is_err()).unzip();
+        wanted.iter().copied().filter(|(program, _)| find(program).is_err()).unzip();
     if !programs.is_empty() {
         find("apt-get")
             .with_context(|| format!("the sandbox needs these programs: {}", programs.join(", ")))?;

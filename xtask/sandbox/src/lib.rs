@@ -29,6 +29,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::{Run, in_parallel};
 pub use crate::{
+    hub::ADDRESS as HUB_ADDRESS,
     lifecycle::{DnsCache, Guard, Shape, fetch_tools},
     node::NodeAction,
     roles::Role,

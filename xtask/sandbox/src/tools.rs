@@ -125,6 +125,35 @@ fn go(name: &str, version: &str, programs: &[(&str, String)]) -> Result<PathBuf>
     })
 }
 
+/// The real Medusa's `bin` folder, with its Python.
+pub fn medusa() -> Result<PathBuf> {
+    const PACKAGE: &str = "cassandra-medusa==0.31.0";
+    let folder = cache::entry("tools/medusa", PACKAGE, |folder| {
+        host::install(&[("python3", "python3-venv")])?;
+        eprintln!("Fetching {PACKAGE}");
+        cmd!("python3", "-m", "venv", folder).run()?;
+        cmd!(folder.join("bin/python"), "-m", "pip", "install", "--no-compile", PACKAGE).run()
+    })?;
+    Ok(folder.join("bin"))
+}
+
+/// The script of Azure's blob emulator, for Node.js.
+pub fn azurite() -> Result<PathBuf> {
+    const PACKAGE: &str = "azurite@3.35.0";
+    let folder = cache::entry("tools/azurite", PACKAGE, |folder| {
+        host::install(&[("npm", "npm")])?;
+        eprintln!("Fetching {PACKAGE}");
+        cmd!("npm", "install", "--ignore-scripts", "--no-audit", "--prefix", folder, PACKAGE).run()
+    })?;
+    Ok(folder.join("node_modules/azurite/dist/src/blob/main.js"))
+}
+
+/// The server that is in the tested image.
+pub fn minio() -> Result<PathBuf> {
+    let tag = crate::images::MINIO.rsplit(':').next().unwrap_or_default();
+    Ok(conda(&format!("minio-{tag}"))?.join("bin/minio"))
+}
+
 /// The home of a JDK.
 pub fn java(major: u8) -> Result<PathBuf> {
     let folder = conda(&format!("java-{major}"))?;

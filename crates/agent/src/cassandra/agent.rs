@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::{
     configure::Pod,
     jolokia::Jolokia,
-    protocol::{NodeConfig, Outcome, Phase, State},
+    protocol::{NodeConfig, Outcome, Phase, State, Switch},
     ring::View,
     volume::Volume,
     yaml::Yaml,
@@ -30,6 +30,7 @@ pub struct Agent {
     state: watch::Sender<State>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "each can change while the others do not")]
 pub struct Facts {
     pub volume: Volume,
     /// Absent while the JVM does not answer.
@@ -37,6 +38,10 @@ pub struct Facts {
     /// The JVM was told to keep its client ports closed, and has not been told otherwise.
     pub closed: bool,
     pub stopping: bool,
+    /// The JVM runs, or is about to.
+    pub launched: bool,
+    /// A restore does not let it run.
+    pub held: bool,
     /// Why Cassandra has not been started.
     pub holdup: Option<String>,
     /// Oldest first.
@@ -46,6 +51,8 @@ pub struct Facts {
 impl Agent {
     pub fn new(config: NodeConfig, pod: Pod, yaml: Yaml, volume: Volume) -> Result<Self> {
         let facts = Facts {
+            launched: false,
+            held: volume.restore().is_some_and(|restore| !restore.is_kept()),
             volume,
             view: None,
             closed: false,
@@ -57,7 +64,7 @@ impl Agent {
             config,
             pod,
             yaml,
-            jolokia: Jolokia::new()?,
+            jolokia: Jolokia::with_new_password()?,
             looking: tokio::sync::Mutex::default(),
             facts: Mutex::new(facts),
             state: watch::Sender::default(),
@@ -102,6 +109,7 @@ impl Agent {
             order: facts.volume.order_state(),
             node: facts.view.as_ref().map(|view| view.node.clone()),
             operations: facts.operations.iter().cloned().collect(),
+            restore: facts.volume.restore().map(|restore| restore.state(facts.held)),
             disk_full: facts.volume.is_full(),
             problem: problem.map(Into::into).or_else(|| facts.holdup.clone()),
         };
@@ -113,9 +121,19 @@ impl Agent {
 }
 
 impl Facts {
+    pub fn switch(&mut self, key: &str, step: Switch) -> Result<()> {
+        let stopped = self.held && !self.launched;
+        self.held = self.volume.switch(key, step, stopped)?.unwrap_or(self.held);
+        Ok(())
+    }
+
     fn phase(&self, serves_cql: bool) -> (Phase, Option<&'static str>) {
         if self.stopping {
             return (Phase::Stopping, None);
+        }
+        if self.held {
+            let phase = if self.launched { Phase::Stopping } else { Phase::Held };
+            return (phase, Some("Cassandra is stopped for a restore."));
         }
         if self.volume.is_empty() {
             return (Phase::Empty, None);

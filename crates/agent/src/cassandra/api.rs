@@ -13,30 +13,33 @@ use tokio::net::TcpListener;
 
 use super::{
     agent::Agent,
+    configure::Pod,
     operations,
     protocol::{
         API_PORT, DRAIN_PATH, LIVENESS_PATH, OPERATIONS_PATH, ORDER_PATH, Operation, Order, PROBE_PORT,
-        Phase, Poll, READINESS_PATH, Request, STATE_PATH, State, TLS_DIR,
+        Phase, Poll, READINESS_PATH, RESTORE_PATH, Request, STATE_PATH, State, Switch, TLS_DIR,
     },
-    tls::operator_listener,
 };
+use crate::mutual;
 
 const LONGEST_POLL: Duration = Duration::from_mins(10);
 
 type Shared = extract::State<Arc<Agent>>;
-type Refusal = (StatusCode, String);
+pub(super) type Refusal = (StatusCode, String);
 
 /// Binds both ports and serves them in the background.
 pub async fn serve(agent: &Arc<Agent>) -> Result<()> {
-    let bind = async |port| {
-        let listener = TcpListener::bind((agent.pod.any_address(), port)).await;
-        listener.with_context(|| format!("cannot listen on port {port}"))
-    };
-    let listener = operator_listener(bind(API_PORT).await?, TLS_DIR.into());
+    let listener = mutual::listener(bind(&agent.pod, API_PORT).await?, TLS_DIR.into());
     tokio::spawn(axum::serve(listener, operator_routes(agent)).into_future());
     let probes = probe_routes(agent).into_make_service_with_connect_info::<SocketAddr>();
-    tokio::spawn(axum::serve(bind(PROBE_PORT).await?, probes).into_future());
+    tokio::spawn(axum::serve(bind(&agent.pod, PROBE_PORT).await?, probes).into_future());
     Ok(())
+}
+
+pub(super) async fn bind(pod: &Pod, port: u16) -> Result<TcpListener> {
+    TcpListener::bind((pod.any_address(), port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}"))
 }
 
 fn operator_routes(agent: &Arc<Agent>) -> Router {
@@ -44,6 +47,7 @@ fn operator_routes(agent: &Arc<Agent>) -> Router {
         .route(STATE_PATH, get(state))
         .route(ORDER_PATH, post(order))
         .route(OPERATIONS_PATH, post(operation))
+        .route(RESTORE_PATH, post(restore))
         .with_state(Arc::clone(agent))
 }
 
@@ -69,19 +73,23 @@ async fn operation(agent: Shared, Json(request): Json<Request<Operation>>) -> Re
     answer(&agent, request, |id, operation| operations::start(&agent, id, operation))
 }
 
+async fn restore(agent: Shared, Json(request): Json<Request<Switch>>) -> Result<Json<State>, Refusal> {
+    answer(&agent, request, |key, step| agent.change(|facts| facts.switch(&key, step)))
+}
+
 fn answer<T>(
     agent: &Agent,
     request: Request<T>,
     act: impl FnOnce(String, T) -> Result<()>,
 ) -> Result<Json<State>, Refusal> {
-    if request.pod != agent.pod.name {
-        return Err((
-            StatusCode::MISDIRECTED_REQUEST,
-            format!("this is {}, not {}", agent.pod.name, request.pod),
-        ));
-    }
+    is_for(&agent.pod, &request.pod)?;
     act(request.id, request.body).map_err(|error| (StatusCode::CONFLICT, format!("{error:#}")))?;
     Ok(Json(agent.state()))
+}
+
+pub(super) fn is_for(pod: &Pod, addressee: &str) -> Result<(), Refusal> {
+    let refusal = || (StatusCode::MISDIRECTED_REQUEST, format!("this is {}, not {addressee}", pod.name));
+    (addressee == pod.name).then_some(()).ok_or_else(refusal)
 }
 
 async fn readiness(agent: Shared) -> Result<&'static str, Refusal> {
@@ -108,7 +116,7 @@ async fn drain(agent: Shared, ConnectInfo(client): ConnectInfo<SocketAddr>) -> R
 #[cfg(test)]
 mod tests {
     use super::{super::volume::Volume, *};
-    use crate::cassandra::{configure::Pod, protocol::NodeConfig, yaml::Yaml};
+    use crate::cassandra::{protocol::NodeConfig, yaml::Yaml};
 
     fn agent(volume: &tempfile::TempDir) -> Shared {
         let ip = [10, 0, 0, 1].into();

@@ -1,17 +1,20 @@
 //! JMX over HTTP on loopback.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use rand::distr::{Alphanumeric, SampleString};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::{configure, protocol::TOOLS_DIR};
+
 pub const STORAGE: &str = "org.apache.cassandra.db:type=StorageService";
 pub const SHIM: &str = "dev.ballast:type=Shim";
 
 /// Next to JMX's port. Jolokia's usual one may be taken by a user's own.
 const PORT: u16 = 7198;
+const PASSWORD_FILE: &str = "jolokia.secret";
 const USER: &str = "ballast";
 /// Above Cassandra's own time-outs, whose errors say more.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -23,9 +26,23 @@ pub struct Jolokia {
 }
 
 impl Jolokia {
-    pub fn new() -> Result<Self> {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Self { client, password: Alphanumeric.sample_string(&mut rand::rng(), 32) })
+    pub fn with_new_password() -> Result<Self> {
+        Self::new(Alphanumeric.sample_string(&mut rand::rng(), 32))
+    }
+
+    /// For the sidecar, with the password that the agent has [shared](Self::share).
+    pub fn of_agent() -> Result<Self> {
+        Self::new(
+            super::read(&Path::new(TOOLS_DIR).join(PASSWORD_FILE)).context("Cassandra has not started")?,
+        )
+    }
+
+    fn new(password: String) -> Result<Self> {
+        Ok(Self { client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?, password })
+    }
+
+    pub fn share(&self) -> Result<()> {
+        configure::write(&Path::new(TOOLS_DIR).join(PASSWORD_FILE), &self.password)
     }
 
     /// What the shim starts Jolokia with.
@@ -52,7 +69,22 @@ impl Jolokia {
     }
 
     pub async fn drain(&self) -> Result<()> {
-        self.send(exec(STORAGE, "drain", &json!([])), Duration::from_hours(1)).await
+        self.work(STORAGE, "drain", json!([])).await
+    }
+
+    /// A call that takes as long as its data is large.
+    pub async fn work<T: DeserializeOwned>(
+        &self,
+        bean: &str,
+        operation: &str,
+        arguments: Value,
+    ) -> Result<T> {
+        self.send(exec(bean, operation, &arguments), Duration::from_hours(12)).await
+    }
+
+    /// A statement that changes the schema or truncates, and so may outlast an ordinary one.
+    pub async fn alter(&self, statement: &str) -> Result<()> {
+        self.work::<Value>(SHIM, "cql", json!([statement, "ONE", []])).await.map(drop)
     }
 
     /// Runs a statement with `values` bound as text. Rows come from `SELECT JSON`.

@@ -11,7 +11,7 @@ use nix::{
 use super::{
     agent::Agent,
     flags,
-    protocol::{LIVE_CONFIG_DIR, Order, TOOLS_DIR},
+    protocol::{LIVE_CONFIG_DIR, TOOLS_DIR},
     settings::Settings,
 };
 use crate::install::{JOLOKIA_JAR, SHIM_JAR};
@@ -25,16 +25,15 @@ const FOUNDING: [&str; 3] = [
     "-Dcassandra.superuser_setup_delay_ms=1000",
 ];
 
-pub fn start(agent: &Agent, order: Option<&Order>) -> Result<Pid> {
+/// `founding` if no member of the ring has an identity yet.
+pub fn start(agent: &Agent, closed: bool, founding: bool) -> Result<Pid> {
     let home = env::var("CASSANDRA_HOME").unwrap_or_else(|_| "/opt/cassandra".into());
     let launcher = format!("{home}/bin/cassandra");
     let inherited = env::var("JVM_OPTS").unwrap_or_default();
     let mut command = Command::new(&launcher);
     // Without -R the launcher refuses group 0, which is every pod's on OpenShift.
     command.args(["-f", "-R"]);
-    if let Some(order) = order {
-        command.args(CLOSED).args(FOUNDING.iter().filter(|_| order.is_founding()));
-    }
+    command.args(CLOSED.iter().filter(|_| closed)).args(FOUNDING.iter().filter(|_| founding));
     command
         .env("CASSANDRA_CONF", LIVE_CONFIG_DIR)
         .env("JVM_OPTS", format!("{inherited} -javaagent:{TOOLS_DIR}/{SHIM_JAR}={TOOLS_DIR}/{JOLOKIA_JAR}"))

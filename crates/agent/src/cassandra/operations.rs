@@ -60,7 +60,10 @@ async fn perform(agent: &Agent, operation: Operation) -> Result<()> {
     let founding = agent.facts().volume.pending().is_some_and(Order::is_founding);
     match operation {
         Operation::Replicate { keyspaces, factors } => replicate(&agent.jolokia, &keyspaces, &factors).await,
-        Operation::WriteRoles { roles } => write_roles(&agent.jolokia, &roles, founding).await,
+        Operation::WriteRoles { roles } => {
+            let restored = agent.state().restore.is_some();
+            write_roles(&agent.jolokia, &roles, founding, restored).await
+        }
         Operation::Open => open(agent, founding).await,
         Operation::Unknown => bail!("an unknown operation"),
     }
@@ -85,18 +88,18 @@ async fn replicate(jolokia: &Jolokia, keyspaces: &[String], factors: &BTreeMap<S
 
 /// Schema statements take no bound values, so names are quoted.
 fn alter_keyspace(keyspace: &str, factors: &BTreeMap<String, u32>) -> String {
+    format!("ALTER KEYSPACE {} WITH replication = {}", identifier(keyspace), by_datacenter(factors))
+}
+
+pub(super) fn by_datacenter(factors: &BTreeMap<String, u32>) -> String {
     let factors: Vec<String> = factors
         .iter()
         .map(|(datacenter, factor)| format!("'{}': {factor}", datacenter.replace('\'', "''")))
         .collect();
-    format!(
-        "ALTER KEYSPACE {} WITH replication = {{'class': 'NetworkTopologyStrategy', {}}}",
-        identifier(keyspace),
-        factors.join(", ")
-    )
+    format!("{{'class': 'NetworkTopologyStrategy', {}}}", factors.join(", "))
 }
 
-fn identifier(name: &str) -> String {
+pub(super) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
@@ -114,7 +117,7 @@ async fn fill_auth_replicas(jolokia: &Jolokia) -> Result<()> {
     Ok(())
 }
 
-async fn schema_agreement(jolokia: &Jolokia) -> Result<()> {
+pub(super) async fn schema_agreement(jolokia: &Jolokia) -> Result<()> {
     let began = Instant::now();
     loop {
         let versions: BTreeMap<String, Vec<String>> =
@@ -130,7 +133,7 @@ async fn schema_agreement(jolokia: &Jolokia) -> Result<()> {
     }
 }
 
-async fn write_roles(jolokia: &Jolokia, roles: &[Role], founding: bool) -> Result<()> {
+async fn write_roles(jolokia: &Jolokia, roles: &[Role], founding: bool, restored: bool) -> Result<()> {
     let level = if founding { "ALL" } else { "QUORUM" };
     let mut rows = Vec::new();
     for Role { name, password_hash, superuser } in roles {
@@ -141,7 +144,12 @@ async fn write_roles(jolokia: &Jolokia, roles: &[Role], founding: bool) -> Resul
     }
     // Where someone has given that role a password of their own, it is theirs.
     if roles.iter().all(|role| role.name != DEFAULT_LOGIN)
-        && (founding || default_login(jolokia).await? == DefaultLogin::Works)
+        && (founding
+            || match default_login(jolokia).await? {
+                DefaultLogin::Works => true,
+                DefaultLogin::Absent => restored,
+                DefaultLogin::Barred => false,
+            })
     {
         rows.push(
             json!({ "role": DEFAULT_LOGIN, "can_login": false, "is_superuser": false, "salted_hash": null }),
@@ -194,7 +202,7 @@ async fn open(agent: &Agent, founding: bool) -> Result<()> {
         );
     }
     // The record comes first: no client may have written to a node that starts as a founder again.
-    agent.change(|facts| facts.volume.mark_done())?;
+    agent.change(|facts| facts.volume.end_restore().and_then(|()| facts.volume.mark_done()))?;
     if agent.serves_cql() {
         agent.jolokia.call::<()>(STORAGE, "startNativeTransport", json!([])).await?;
     }

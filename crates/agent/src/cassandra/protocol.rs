@@ -19,6 +19,7 @@
 //! | `GET` [`STATE_PATH`] with a [`Poll`] as the query | | [`State`] |
 //! | `POST` [`ORDER_PATH`] | [`Request<Order>`] | [`State`], once the order is on the volume |
 //! | `POST` [`OPERATIONS_PATH`] | [`Request<Operation>`] | [`State`], at once; the outcome follows in [`State::operations`] |
+//! | `POST` [`RESTORE_PATH`] | [`Request<Switch>`], whose ID is the restore's key | [`State`], once the step is on the volume |
 //!
 //! A cluster is founded thus: [`Order::Found`] to every pod; wait until each [`Node`] is `NORMAL` and has
 //! every founder up; [`Operation::Replicate`] and then [`Operation::WriteRoles`] on any one node;
@@ -31,6 +32,7 @@ use std::{collections::BTreeMap, fmt, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 pub use super::settings::Settings;
+pub use crate::mutual::{CLIENT_NAME, SERVER_NAME};
 
 /// An emptyDir for the binary and the jars.
 pub const TOOLS_DIR: &str = "/ballast";
@@ -72,13 +74,10 @@ pub const READINESS_PATH: &str = "/api/v0/probes/readiness";
 pub const DRAIN_PATH: &str = "/api/v0/ops/node/drain";
 
 pub const API_PORT: u16 = 8443;
-/// The DNS name in every agent's certificate. Agents are dialled by IP address.
-pub const SERVER_NAME: &str = "agent.ballast.dev";
-/// The DNS name that the operator's client certificate must hold.
-pub const CLIENT_NAME: &str = "operator.ballast.dev";
 pub const STATE_PATH: &str = "/v1/state";
 pub const ORDER_PATH: &str = "/v1/order";
 pub const OPERATIONS_PATH: &str = "/v1/operations";
+pub const RESTORE_PATH: &str = "/v1/restore";
 
 /// The configuration that all nodes of a datacenter share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,6 +172,35 @@ pub enum Operation {
     Unknown,
 }
 
+/// The steps by which a node exchanges its data for what its sidecar has staged. Each is safe to repeat.
+///
+/// A node on old data must never meet one on new data, so every node is held before any is told to try or revert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Switch {
+    /// Stop Cassandra, and keep it stopped even if the pod is replaced.
+    Hold,
+    /// Set the old data aside and start on the new, with the client ports closed. Any stop holds the node again.
+    Try,
+    /// There is no way back after this. [`Operation::Open`] then ends the restore.
+    Keep,
+    /// Put the old data back, and start as ever.
+    Revert,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RestoreState {
+    pub key: String,
+    /// Whether any of the old data has been moved.
+    pub switched: bool,
+    pub kept: bool,
+    /// Cassandra is stopped, or is to stop.
+    pub held: bool,
+    /// Why Cassandra did not stay up on the new data.
+    pub failure: Option<String>,
+}
+
 /// A role that can log in.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -208,6 +236,7 @@ pub struct State {
     pub problem: Option<String>,
     /// Whether the data volume has too little room left for a flush.
     pub disk_full: bool,
+    pub restore: Option<RestoreState>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -222,6 +251,8 @@ pub enum Phase {
     Serving,
     /// Draining, drained or decommissioned.
     Stopping,
+    /// Cassandra is stopped for a restore.
+    Held,
     #[default]
     #[serde(other)]
     Unknown,

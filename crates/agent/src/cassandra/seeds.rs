@@ -13,6 +13,7 @@ use super::{
     agent::Agent,
     jolokia::SHIM,
     protocol::{LIVE_CONFIG_DIR, Order, Phase, State},
+    switch::Restore,
     yaml::{self, Yaml},
 };
 use crate::names;
@@ -115,6 +116,13 @@ pub fn write_yaml(agent: &Agent, seeds: &Seeds) -> Result<()> {
     yaml::set_seeds(&mut yaml, seeds.iter().copied());
     if let Some(order) = agent.facts().volume.pending() {
         set_tokens(&mut yaml, order);
+    }
+    if let Some(tokens) = agent.facts().volume.restore().and_then(Restore::new_tokens) {
+        yaml.extend([
+            ("initial_token".into(), tokens.join(",").into()),
+            ("auto_bootstrap".into(), false.into()),
+        ]);
+        yaml.retain(|key, _| !key.starts_with("allocate_tokens_for"));
     }
     yaml::store(&Path::new(LIVE_CONFIG_DIR).join(yaml::FILE), &yaml)
 }

@@ -1,26 +1,34 @@
 //! The life of the `cassandra` container: wait for a reason to start, run the JVM, end with it.
 
-use std::{path::Path, process::ExitCode, sync::Arc};
+use std::{path::Path, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep_until},
+};
 
 use super::{
     agent::Agent,
     api,
     configure::{self, Pod},
     jvm,
-    protocol::{CONFIG_DIR, DATA_DIR, LIVE_CONFIG_DIR, NodeConfig, Phase},
+    protocol::{CONFIG_DIR, DATA_DIR, LIVE_CONFIG_DIR, NodeConfig, Order, Phase, State},
     ring, seeds,
+    switch::Restore,
     volume::Volume,
     yaml,
 };
 
-pub async fn run(config: NodeConfig, pod: Pod) -> Result<ExitCode> {
+/// A drain that takes longer is cut short. The commit log then keeps what was not flushed.
+const DRAIN_FOR_RESTORE: Duration = Duration::from_mins(2);
+
+/// `None` if Cassandra has ended in a restore. The agent then starts over from what the volume says.
+pub async fn run(config: NodeConfig, pod: Pod) -> Result<Option<ExitCode>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut child_ended = signal(SignalKind::child())?;
 
@@ -28,42 +36,78 @@ pub async fn run(config: NodeConfig, pod: Pod) -> Result<ExitCode> {
     let yaml = yaml::load(&Path::new(CONFIG_DIR).join(yaml::FILE))?;
     let volume = Volume::open(DATA_DIR.as_ref(), &yaml)?;
     let agent = Arc::new(Agent::new(config, pod, yaml, volume)?);
+    agent.jolokia.share()?;
     api::serve(&agent).await?;
 
     let mut launch = std::pin::pin!(launch(&agent));
-    let mut jvm = None;
+    let (mut jvm, mut deadline) = (None, None);
     loop {
         tokio::select! {
-            pid = &mut launch, if jvm.is_none() => jvm = Some(pid?),
+            biased;
             _ = terminate.recv() => {
-                let Some(jvm) = jvm else { return Ok(ExitCode::SUCCESS) };
+                let Some(jvm) = jvm else { return Ok(Some(ExitCode::SUCCESS)) };
                 tracing::info!("stopping Cassandra");
                 agent.change(|facts| facts.stopping = true);
                 // Its shutdown hook is the same drain that `nodetool drain` asks for.
                 kill(jvm, Signal::SIGTERM)?;
             }
+            () = agent.until(must_stop_for_restore), if deadline.is_none() => {
+                let Some(jvm) = jvm else { return Ok(None) };
+                tracing::info!("stopping Cassandra for a restore");
+                deadline = Some(Instant::now() + DRAIN_FOR_RESTORE);
+                kill(jvm, Signal::SIGTERM)?;
+            }
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                deadline = Some(Instant::now() + DRAIN_FOR_RESTORE);
+                jvm.iter().try_for_each(|jvm| kill(*jvm, Signal::SIGKILL))?;
+            }
+            pid = &mut launch, if jvm.is_none() => jvm = Some(pid?),
             _ = child_ended.recv() => if let Some(code) = jvm::reap(jvm) {
-                return Ok(exit_code(code, agent.facts().stopping));
+                return ended(&agent, code, deadline.is_some());
             }
         }
     }
 }
 
+fn must_stop_for_restore(state: &State) -> bool {
+    state.phase == Phase::Stopping && state.restore.as_ref().is_some_and(|restore| restore.held)
+}
+
+fn ended(agent: &Agent, code: i32, for_restore: bool) -> Result<Option<ExitCode>> {
+    let mut facts = agent.facts();
+    let on_trial = facts.volume.restore().is_some_and(|restore| !restore.is_kept());
+    if facts.stopping || !on_trial && !for_restore {
+        return Ok(Some(exit_code(code, facts.stopping)));
+    }
+    if !facts.held {
+        tracing::error!("Cassandra ended with exit code {code} on the restored data");
+        facts.volume.fail_restore(format!(
+            "Cassandra ended with exit code {code} on the restored data; its log says why"
+        ))?;
+    }
+    Ok(None)
+}
+
 async fn launch(agent: &Arc<Agent>) -> Result<Pid> {
     if agent.state().phase == Phase::Empty {
         tracing::info!("the volume holds no node; waiting for the operator to found or join a ring");
-        agent.until(|state| state.phase != Phase::Empty).await;
     }
+    agent.until(|state| !matches!(state.phase, Phase::Empty | Phase::Held)).await;
+    agent.change(|facts| facts.launched = true);
     let first = seeds::first(agent).await;
     seeds::write_yaml(agent, &first)?;
-    let order = agent.facts().volume.pending().cloned();
-    agent.change(|facts| facts.closed = order.is_some());
+    let (closed, founding) = agent.change(|facts| {
+        let (order, restore) = (facts.volume.pending(), facts.volume.restore());
+        let founding =
+            order.is_some_and(Order::is_founding) || restore.and_then(Restore::new_tokens).is_some();
+        facts.closed = order.is_some() || restore.is_some();
+        (facts.closed, founding)
+    });
     tracing::info!(
         order = agent.state().order.filter(|order| !order.done).map(|order| order.id),
         "starting Cassandra"
     );
-    let pid = jvm::start(agent, order.as_ref())?;
-
+    let pid = jvm::start(agent, closed, founding)?;
     let agent = Arc::clone(agent);
     tokio::spawn(async move { tokio::join!(ring::watch(&agent), seeds::follow(&agent, first)) });
     Ok(pid)

@@ -1,18 +1,15 @@
 //! What the data volume holds: a node, an order for one, or nothing.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::statvfs::statvfs;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{
-    protocol::{Order, OrderState},
+    directories::Directories,
+    protocol::{Order, OrderState, Switch},
+    switch::Restore,
     yaml::Yaml,
 };
 
@@ -25,6 +22,8 @@ struct Record {
     order: Option<(String, Order)>,
     /// The node has been a full member and has served clients.
     done: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restore: Option<Restore>,
 }
 
 #[derive(Debug)]
@@ -32,6 +31,7 @@ pub struct Volume {
     root: PathBuf,
     record: Record,
     has_data: bool,
+    directories: Directories,
 }
 
 impl Volume {
@@ -42,13 +42,20 @@ impl Volume {
             record =
                 serde_json::from_str(&super::read(&path)?).with_context(|| path.display().to_string())?;
         }
-        let has_data = system_directories(root, yaml).iter().any(|directory| directory.exists());
-        if record.done && !has_data {
+        let mut volume =
+            Self { root: root.into(), record, has_data: false, directories: Directories::of(root, yaml) };
+        volume.look_for_data();
+        Ok(volume)
+    }
+
+    fn look_for_data(&mut self) {
+        let holds_node = self.directories.of_tables().any(|data| data.join("system").exists());
+        self.has_data = holds_node || self.record.restore.is_some();
+        if self.record.done && !self.has_data {
             // Started as it is, Cassandra would become a new member that owns ranges and has none of their rows.
             tracing::warn!("this volume held a node, but its data directories are now empty");
-            record = Record::default();
+            self.record = Record::default();
         }
-        Ok(Self { root: root.into(), record, has_data })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,9 +75,11 @@ impl Volume {
         self.record.order.as_ref().filter(|_| !self.record.done).map(|(_, order)| order)
     }
 
-    /// A seed skips bootstrap, so only a founder or a node known to be whole may list itself.
+    /// A seed skips bootstrap, so only a founder, a restored node or one known to be whole may list itself.
     pub fn may_be_own_seed(&self) -> bool {
-        self.record.done || matches!(self.pending(), Some(Order::Found { .. }))
+        self.record.done
+            || self.record.restore.is_some()
+            || matches!(self.pending(), Some(Order::Found { .. }))
     }
 
     pub fn order_state(&self) -> Option<OrderState> {
@@ -92,46 +101,61 @@ impl Volume {
             ),
             None => ensure!(!self.has_data, "this volume already holds a node"),
         }
-        self.store(Record { order: Some((id, order)), done: false })
+        self.store(Record { order: Some((id, order)), ..Record::default() })
     }
 
     pub fn mark_done(&mut self) -> Result<()> {
         self.store(Record { done: true, ..self.record.clone() })
     }
 
+    pub fn restore(&self) -> Option<&Restore> {
+        self.record.restore.as_ref()
+    }
+
+    /// Says whether Cassandra is now held, if the step decides that.
+    pub fn switch(&mut self, key: &str, step: Switch, stopped: bool) -> Result<Option<bool>> {
+        let (directories, held) = (self.directories.clone(), self.record.restore.clone());
+        let mut save = |restore: Option<&Restore>| self.set_restore(restore.cloned());
+        let Some(mut restore) = held else {
+            return match step {
+                Switch::Hold => save(Some(&Restore::staged(&directories, key)?)).map(|()| Some(true)),
+                Switch::Try => bail!("this node is not held for restore {key}"),
+                Switch::Keep | Switch::Revert => Ok(None),
+            };
+        };
+        restore.take(key, step, stopped, &directories, &mut save)
+    }
+
+    pub fn fail_restore(&mut self, reason: String) -> Result<()> {
+        self.set_restore(self.record.restore.clone().map(|restore| restore.failed(reason)))
+    }
+
+    /// Clients come in only once there is no way back.
+    pub fn end_restore(&mut self) -> Result<()> {
+        ensure!(self.restore().is_none_or(Restore::is_kept), "a restore may yet be reverted");
+        self.set_restore(None)
+    }
+
+    fn set_restore(&mut self, restore: Option<Restore>) -> Result<()> {
+        self.store(Record { restore, ..self.record.clone() })?;
+        self.look_for_data();
+        Ok(())
+    }
+
     fn store(&mut self, record: Record) -> Result<()> {
         if record == self.record {
             return Ok(());
         }
-        let path = self.root.join(RECORD_FILE);
-        let partial = path.with_extension("partial");
-        let write = || {
-            let mut file = File::create(&partial)?;
-            file.write_all(&serde_json::to_vec(&record)?)?;
-            file.sync_all()?;
-            fs::rename(&partial, &path)?;
-            File::open(&self.root)?.sync_all()
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        super::write_durably(&self.root.join(RECORD_FILE), &record)?;
         self.record = record;
         Ok(())
     }
 }
 
-/// Where Cassandra may keep the keyspace in which a node knows who it is.
-fn system_directories(root: &Path, yaml: &Yaml) -> Vec<PathBuf> {
-    let listed = yaml.get("data_file_directories").and_then(Value::as_array).filter(|list| !list.is_empty());
-    let mut directories: Vec<PathBuf> = match listed {
-        Some(list) => list.iter().filter_map(Value::as_str).map(PathBuf::from).collect(),
-        None => vec![root.join("data")],
-    };
-    directories
-        .extend(yaml.get("local_system_data_file_directory").and_then(Value::as_str).map(PathBuf::from));
-    directories.into_iter().map(|directory| directory.join("system")).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn found(seed: u8) -> Order {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use ballast_control::{Reader, kind, live::Pod, pki, quantity, secret::Secret};
+use ballast_control::{GoodBackup, Reader, kind, live::Pod, pki, quantity, secret::Secret};
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::Client;
@@ -17,12 +17,13 @@ use super::{
     table,
     why::further,
 };
-use crate::rules::text;
+use crate::{backup, rules::text};
 
 pub(super) struct Detail {
     resource: Resource,
     members: Vec<Member>,
     certificates: Vec<Certificate>,
+    last_backup: Option<GoodBackup>,
 }
 
 #[derive(Serialize)]
@@ -74,7 +75,9 @@ impl Detail {
         };
         let members = pods.iter().map(member).collect::<Result<_>>()?;
         let certificates = certificates(&reader, namespace, &pods).await;
-        Ok(Self { resource, members, certificates })
+        // Not everyone who may see a cluster may see its backups.
+        let last_backup = backup::good(client, namespace, Some(&resource)).await.unwrap_or_default().pop();
+        Ok(Self { resource, members, certificates, last_backup })
     }
 
     /// What a cluster that is not ready is doing, unless a fault holds it up.
@@ -87,8 +90,15 @@ impl Detail {
     pub fn json(&self) -> Value {
         let mut all = summary(&self.resource);
         (all["members"], all["certificates"]) = (json!(self.members), json!(self.certificates));
-        (all["operation"], all["lastBackup"], all["lastRepair"]) =
-            (json!(self.operation()), Value::Null, Value::Null);
+        (all["operation"], all["lastBackup"], all["lastRepair"]) = (
+            json!(self.operation()),
+            json!(
+                self.last_backup
+                    .as_ref()
+                    .map(|backup| json!({"name": backup.name, "finished": backup.finished}))
+            ),
+            Value::Null,
+        );
         all
     }
 
@@ -109,12 +119,15 @@ impl Detail {
         };
         let mut parts = vec![
             format!(
-                "{} in namespace {}\nReady        {:?} ({})\nIn progress  {}\nLast backup  None: this release takes none\nLast repair  None: this release runs none\n",
+                "{} in namespace {}\nReady        {:?} ({})\nIn progress  {}\nLast backup  {}\nLast repair  None: this release runs none\n",
                 resource.title(),
                 resource.metadata.namespace,
                 ready.status,
                 ready.reason,
                 self.operation().unwrap_or_else(|| "Nothing".into()),
+                self.last_backup
+                    .as_ref()
+                    .map_or("None".into(), |backup| format!("{} at {:.0}", backup.name, backup.finished)),
             ),
             table(
                 ["MEMBER", "READY", "VERSION", "NODE", "RESTARTS", "DISK"],

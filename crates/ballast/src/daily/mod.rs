@@ -4,7 +4,7 @@ mod detail;
 mod inventory;
 mod redaction;
 mod report;
-mod resource;
+pub(crate) mod resource;
 mod status;
 mod why;
 
@@ -13,7 +13,10 @@ pub use status::Status;
 pub use why::Why;
 
 /// Columns as kubectl prints them.
-fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(crate) fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default()

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use ballast_control::{Kind, live::OwnerReference};
 use ballast_core_api::{Condition, Finding};
 use futures::future::try_join_all;
@@ -19,15 +19,15 @@ const SHORT_NAMES: [(&str, &str); 5] = [
     ("etcd", "EtcdCluster"),
 ];
 
-pub(super) fn kinds() -> Vec<Kind> {
+pub(crate) fn kinds() -> Vec<Kind> {
     let controllers = systems::controllers(&systems::all());
-    controllers.iter().filter(|controller| controller.is_driven).map(|controller| controller.kind).collect()
+    controllers.iter().filter(|controller| controller.is_database).map(|controller| controller.kind).collect()
 }
 
 /// No more than a glance needs, since there may be thousands.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Resource {
+pub(crate) struct Resource {
     pub api_version: String,
     pub kind: String,
     pub metadata: Metadata,
@@ -36,7 +36,7 @@ pub(super) struct Resource {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
+pub(crate) struct Metadata {
     pub name: String,
     pub namespace: String,
     pub uid: String,
@@ -46,12 +46,12 @@ pub(super) struct Metadata {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Status {
+pub(crate) struct Status {
     conditions: Vec<Condition>,
     pub findings: Vec<Finding>,
 }
 
-pub(super) const UNSEEN: &str = "NotSeen";
+pub(crate) const UNSEEN: &str = "NotSeen";
 
 impl Resource {
     /// One that speaks of an earlier spec does not count.
@@ -63,13 +63,19 @@ impl Resource {
         self.status.conditions.iter().find(current).cloned().unwrap_or_else(unseen)
     }
 
+    pub fn api_kind(&self) -> Result<Kind> {
+        let found =
+            kinds().into_iter().find(|kind| kind.name == self.kind && kind.api_version == self.api_version);
+        found.with_context(|| format!("{} is no database", self.title()))
+    }
+
     pub fn title(&self) -> String {
         format!("{}/{}", self.kind, self.metadata.name)
     }
 }
 
 /// In one namespace, or in all if it is empty. A kind whose CRD is absent has none.
-pub(super) async fn list(
+pub(crate) async fn list(
     client: &Client,
     kinds: &[Kind],
     namespace: &str,
@@ -91,7 +97,7 @@ pub(super) async fn list(
 
 /// `KIND/NAME`, with any of kubectl's spellings of the kind.
 #[derive(Clone)]
-pub(super) struct Target {
+pub(crate) struct Target {
     kinds: Vec<Kind>,
     name: String,
 }

@@ -84,7 +84,8 @@ pub fn access(namespace: &str, system: &System, within: Option<&str>) -> [Object
         .controllers
         .iter()
         .flat_map(Controller::rules)
-        .filter(|rule| rule.kind.namespaced || within.is_none());
+        // A Role can grant its own namespace's object.
+        .filter(|rule| rule.kind.namespaced || within.is_none() || rule.kind == kind::NAMESPACE);
     grant(namespace, &format!("{NAME}-{}:{namespace}", system.name), within, &merged(rules))
 }
 

@@ -1,6 +1,7 @@
 //! K8ssandraCluster: a CassandraDatacenter for each of its datacenters, and their superuser.
 
 mod lower;
+mod medusa;
 mod merge;
 mod model;
 mod observe;
@@ -14,14 +15,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use ballast_cassandra_api::K8ssandraCluster;
 use ballast_control::{
-    Action, Driver, Kind, Object, Plan, Reader, Resolved, Settings, Subject, Watch, Writer, kind,
+    Driver, Kind, Object, Plan, Reader, Resolved, Rule, Settings, Subject, Watch, Writer, grant, kind,
 };
 use ballast_core_api::Finding;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::{model::Model, observe::Observed};
-use crate::{credentials, datacenter};
+use crate::{backup, credentials, datacenter};
 
 pub(crate) const UPSTREAM_FINALIZER: &str = "k8ssandracluster.k8ssandra.io/finalizer";
 
@@ -55,7 +56,12 @@ impl Driver for Cluster {
 
     fn watches() -> Vec<Watch> {
         let claims = Watch::labelled(kind::CLAIM, crate::names::CLUSTER_LABEL);
-        vec![Watch::all(datacenter::KIND), Watch::all(kind::SERVICE), claims]
+        let whole = [datacenter::KIND, kind::SERVICE, kind::CONFIG_MAP, backup::SCHEDULE].map(Watch::all);
+        whole.into_iter().chain([claims, Watch::labelled(kind::POD, crate::names::CLUSTER_LABEL)]).collect()
+    }
+
+    fn rules() -> Vec<Rule> {
+        vec![grant::RULE]
     }
 
     fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resolved<Model> {
@@ -74,11 +80,15 @@ impl Driver for Cluster {
             }
             [resource, datacenter.contact_points.clone()]
         };
-        model.datacenters.iter().flat_map(of).collect()
+        let schedules = model.medusa.iter().flat_map(|medusa| medusa.schedules(model));
+        model.datacenters.iter().flat_map(of).chain(schedules).collect()
     }
 
     fn generated_secrets(model: &Model) -> Vec<String> {
-        vec![model.superuser_secret.clone()]
+        [model.superuser_secret.clone()]
+            .into_iter()
+            .chain(model.medusa.as_ref().map(|_| model.storage_secret()))
+            .collect()
     }
 
     async fn data_remains(model: &Model, _: &Applied, reader: &Reader) -> Result<bool> {
@@ -93,15 +103,8 @@ impl Driver for Cluster {
         plan::plan(subject, observed)
     }
 
-    /// Kubernetes deletes the datacenters that Ballast made. Those of k8ssandra-operator have no owner, and stay.
-    fn plan_deletion(subject: &Subject<'_, Self>, _: &Observed) -> Plan<Applied, Call> {
-        let mut plan = Plan::new(Applied::default());
-        plan.push(Action::Finalizer {
-            on: subject.reference.clone(),
-            name: UPSTREAM_FINALIZER.into(),
-            present: false,
-        });
-        plan
+    fn plan_deletion(subject: &Subject<'_, Self>, observed: &Observed) -> Plan<Applied, Call> {
+        plan::deletion(subject, observed)
     }
 
     async fn perform(
@@ -117,7 +120,7 @@ impl Driver for Cluster {
     }
 
     async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
-        Ok(Vec::from_iter(observe::missing_storage_secret(model, reader).await?))
+        observe::references(model, reader).await
     }
 
     fn restate(model: &Model, child: &str, finding: Finding) -> Finding {

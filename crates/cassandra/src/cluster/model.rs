@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use ballast_cassandra_api::{CassandraDatacenter, K8ssandraCluster};
-use ballast_control::{Object, Resolved, Settings, kind, merge::overlay};
-use ballast_core_api::Finding;
+use ballast_control::{Object, Resolved, Settings, kind, live::Meta, merge::overlay};
+use ballast_core_api::{Finding, Severity};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Applied,
     lower::{self, Origin},
+    medusa::Medusa,
     merge::merge,
     support,
 };
@@ -21,12 +22,18 @@ use crate::{
     names::{DELETE_CLAIMS_ANNOTATION, Names, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, dns_label},
 };
 
+pub(super) const HOME_FIELD: &str = "spec.cassandra.datacenters[0].metadata.namespace";
+
 #[derive(Debug)]
 pub(crate) struct Model {
+    pub(super) name: String,
     pub(super) namespace: String,
+    /// The namespace of the datacenters.
+    pub(super) home: String,
     pub(super) cluster_name: String,
     pub(super) superuser_secret: String,
-    pub(super) storage_secret: Option<String>,
+    pub(super) medusa: Option<Medusa>,
+    pub(super) settings: Settings,
     /// The labels and annotations of what the cluster itself makes.
     pub(super) metadata: Value,
     pub(super) datacenters: Vec<Datacenter>,
@@ -50,7 +57,14 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
     let namespace = resource.metadata.namespace.clone().unwrap_or_default();
     let cluster_name = given(cassandra.cluster_name.as_ref()).unwrap_or(name);
     let superuser = cassandra.superuser_secret_ref.as_ref().and_then(|secret| secret.get());
-    let storage = resource.spec.medusa.as_ref().and_then(|medusa| medusa.storage_properties.as_ref());
+    let mut findings = support::cluster(resource);
+    let medusa =
+        resource.spec.medusa.as_ref().map(|given| Medusa::resolve(given, name, &namespace, &mut findings));
+    let runs = resource.status.as_ref().is_some_and(|status| !status.datacenters.is_empty());
+    let severity = if runs { Severity::Warning } else { Severity::Error };
+    findings.extend(
+        medusa.iter().flat_map(|medusa| &medusa.faults).map(|fault| Finding { severity, ..fault.clone() }),
+    );
     let mut shared = json!(cassandra);
     let entries = shared["datacenters"].take();
     let mut metadata = json!({"labels": {
@@ -68,15 +82,20 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
     let mut model = Model {
         superuser_secret: superuser
             .map_or_else(|| Names::new(cluster_name, "").superuser_secret(), String::from),
-        storage_secret: storage
-            .and_then(|storage| storage.storage_secret_ref.as_ref()?.get().map(String::from)),
+        name: name.into(),
+        home: entries[0]["metadata"]["namespace"]
+            .as_str()
+            .filter(|home| !home.is_empty())
+            .unwrap_or(&namespace)
+            .into(),
+        medusa,
+        settings: settings.clone(),
         cluster_name: cluster_name.into(),
         datacenters: Vec::new(),
         namespace,
         metadata,
     };
 
-    let mut findings = support::cluster(resource);
     for (index, own) in entries.as_array().into_iter().flatten().enumerate() {
         let origin = Origin { index, own: own.clone(), shared: shared.clone() };
         let datacenter = model.datacenter(resource, origin, settings, &mut findings);
@@ -103,7 +122,7 @@ impl Model {
             &mut merged,
             &json!({"clusterName": self.cluster_name, "superuserSecretRef": {"name": self.superuser_secret}}),
         );
-        findings.extend(support::datacenter(&merged, &origin, &self.namespace));
+        findings.extend(support::datacenter(&merged, &origin, (&self.namespace, &self.home)));
         let name = merged["metadata"]["name"].as_str().unwrap_or_default();
         let Some(version) =
             merged["serverVersion"].as_str().filter(|_| !name.is_empty() && dns_label(name) == name)
@@ -149,8 +168,11 @@ impl Model {
         }
         let given = &merged["metadata"];
         overlay(&mut metadata, &json!({"labels": given["labels"], "annotations": given["annotations"]}));
-        let body = json!({"metadata": metadata, "spec": lower::spec(merged, &owner)});
-        Object::new(datacenter::KIND, &self.namespace, name, body)
+        let mut spec = lower::spec(merged, &owner);
+        if let Some(medusa) = &self.medusa {
+            medusa.lower(&self.storage_secret(), &mut spec);
+        }
+        Object::new(datacenter::KIND, &self.home, name, json!({"metadata": metadata, "spec": spec}))
     }
 
     fn contact_points(&self, names: &Names, datacenter: &str) -> Object {
@@ -158,7 +180,7 @@ impl Model {
         metadata["labels"]["k8ssandra.io/datacenter"] = json!(datacenter);
         let spec = json!({"clusterIP": "None", "selector": names.selector(), "ports": [{"name": "native", "port": 9042}]});
         let name = names.of_datacenter("contact-points-service");
-        Object::new(kind::SERVICE, &self.namespace, &name, json!({"metadata": metadata, "spec": spec}))
+        Object::new(kind::SERVICE, &self.home, &name, json!({"metadata": metadata, "spec": spec}))
     }
 
     fn collisions(&self) -> Option<Finding> {
@@ -173,6 +195,25 @@ impl Model {
             let cause = format!("There is another datacenter named {name}.");
             Some(Finding::error("DuplicateName", origin.path(setting), cause, "Give each a name of its own."))
         })
+    }
+
+    pub(super) fn storage_secret(&self) -> String {
+        format!("{}-backup-storage", self.name)
+    }
+
+    pub(super) fn purge_schedule(&self, datacenter: &str) -> String {
+        format!("{}-{datacenter}-medusa-purge", self.name)
+    }
+
+    /// Kubernetes lets nothing own what is in another namespace.
+    pub(super) fn is_away(&self) -> bool {
+        self.home != self.namespace
+    }
+
+    /// Whether something in the datacenters' namespace has this cluster's labels.
+    pub(super) fn owns(&self, object: &Meta) -> bool {
+        object.label(OWNER_NAME_LABEL) == Some(&self.name)
+            && object.label(OWNER_NAMESPACE_LABEL).unwrap_or(&self.home) == self.namespace
     }
 
     pub(super) fn find(&self, name: &str) -> Option<&Datacenter> {
@@ -195,7 +236,17 @@ pub(super) fn review_edit(before: &Model, after: &Model, applied: &Applied) -> V
     if applied.observed_only {
         return vec![observed_only("k8ssandra-operator")];
     }
-    let mut findings = Vec::new();
+    let faults =
+        |model: &Model| model.medusa.as_ref().map(|medusa| medusa.faults.clone()).unwrap_or_default();
+    let mut findings = faults(after);
+    let reference = |model: &Model| model.medusa.as_ref().and_then(|medusa| medusa.configuration.clone());
+    findings.retain(|fault| {
+        !faults(before).contains(fault)
+            || (fault.code == "CrossNamespace" && reference(before) != reference(after))
+    });
+    if !applied.specs.is_empty() && before.home != after.home {
+        findings.push(fixed(HOME_FIELD, "volumes cannot leave their namespace", &before.home));
+    }
     if !applied.started.is_empty() && before.cluster_name != after.cluster_name {
         findings.push(fixed(
             "spec.cassandra.clusterName",

@@ -1,15 +1,19 @@
 //! Keeps a cluster's datacenters in step with it, and sums up what they report.
 
-use ballast_control::{Action, Driver, Subject, rollout::template_in_force};
+use ballast_control::{
+    Action, Driver, Object, Subject, grant, kind, rollout::template_in_force, secret::Secret,
+};
 use ballast_core_api::Condition;
 use serde_json::{Map, json};
 
 use super::{
-    Applied, Call, Cluster,
+    Applied, Call, Cluster, UPSTREAM_FINALIZER,
     model::{Model, removal},
     observe::{Datacenter, Observed},
 };
-use crate::datacenter;
+use crate::{backup, datacenter};
+
+const AWAY_FINALIZER: &str = "ballast.dev/datacenters";
 
 type Plan = ballast_control::Plan<Applied, Call>;
 
@@ -19,18 +23,52 @@ pub(super) fn plan(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan 
     plan.applied.observed_only = live().any(|datacenter| !datacenter.metadata.made_by_ballast());
     let started = live().filter(|datacenter| !datacenter.status.node_statuses.is_empty());
     plan.applied.started.extend(started.map(|datacenter| datacenter.metadata.name.clone()));
-    if !plan.applied.observed_only {
+    if subject.model.is_away() {
+        plan.recheck_in(grant::RECHECK);
+    }
+    plan.findings.extend(observed.barred.clone());
+    if !plan.applied.observed_only && observed.barred.is_none() {
         maintain(&mut plan, subject, observed);
     }
     report(&mut plan, subject, observed);
     plan
 }
 
+/// Kubernetes deletes what Ballast made in the cluster's own namespace. k8ssandra-operator's has no owner, and stays.
+pub(super) fn deletion(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan {
+    let mut plan = Plan::new(Applied::default());
+    if subject.model.is_away() {
+        let datacenters = observed.datacenters.iter().map(|datacenter| &datacenter.metadata);
+        let ours: Vec<_> = datacenters
+            .filter(|one| one.made_by_ballast())
+            .map(|one| one.reference(datacenter::KIND))
+            .collect();
+        plan.prune(ours.iter().chain(&observed.made));
+    }
+    for name in [AWAY_FINALIZER, UPSTREAM_FINALIZER] {
+        plan.push(Action::Finalizer { on: subject.reference.clone(), name: name.into(), present: false });
+    }
+    plan
+}
+
 fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) {
     let model = subject.model;
     // As upstream, also one that the spec names. If the user's own arrives later, the role follows it.
-    if !observed.superuser_secret_exists {
+    if observed.superuser.is_none() {
         plan.call(Call::GenerateSuperuser);
+    }
+    if model.is_away() {
+        plan.push(Action::Finalizer {
+            on: subject.reference.clone(),
+            name: AWAY_FINALIZER.into(),
+            present: true,
+        });
+        let copy = |source: &Secret| json!({"metadata": model.metadata, "data": source.data});
+        let copy = observed.superuser.as_ref().map(copy);
+        plan.apply(copy.map(|body| Object::new(kind::SECRET, &model.home, &model.superuser_secret, body)));
+    }
+    if let Some(backups) = &observed.backups {
+        backups.apply(model, plan);
     }
     let in_force = model.datacenters.iter().map(|datacenter| {
         let name = datacenter.resource.name();
@@ -39,7 +77,13 @@ fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed
         (name.into(), template_in_force(recorded, before.flatten(), &datacenter.resource.body["spec"]))
     });
     plan.applied.specs = in_force.collect();
-    plan.apply(Cluster::objects(model, &plan.applied));
+    for object in Cluster::objects(model, &plan.applied) {
+        if object.kind == backup::SCHEDULE {
+            plan.push_side_concern("spec.medusa.purgeBackups", Action::Apply(object));
+        } else {
+            plan.apply([object]);
+        }
+    }
 
     let unlisted = observed.datacenters.iter().map(|datacenter| &datacenter.metadata);
     for metadata in unlisted.filter(|metadata| model.find(&metadata.name).is_none() && !metadata.deleting()) {
@@ -49,12 +93,11 @@ fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed
             plan.push(Action::Delete(metadata.reference(datacenter::KIND)));
         }
     }
-    plan.prune(&observed.services);
+    plan.prune(&observed.made);
 }
 
 fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) {
     let model = subject.model;
-    plan.findings.extend(observed.storage_fault.clone());
     let live = |name: &str| observed.datacenters.iter().find(|datacenter| datacenter.metadata.name == name);
     for wanted in &model.datacenters {
         let findings = live(wanted.resource.name()).into_iter().flat_map(|live| &live.status.findings);
@@ -84,6 +127,10 @@ fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) 
         plan.ready("Serving", serving(model, plan.applied.observed_only));
     }
     plan.set(Condition::new("RequiresUpdate", false, "", ""));
+    if let Some((backups, medusa)) = observed.backups.as_ref().zip(model.medusa.as_ref()) {
+        let sidecar_is_due = plan.applied.specs.values().all(|spec| spec["backupStorageSecret"].is_string());
+        backups.report(medusa, plan, sidecar_is_due);
+    }
 }
 
 /// Why a datacenter is not ready. Its own `Ready` stays true while it grows or restarts, as upstream's does.

@@ -5,31 +5,19 @@ use ballast_core_api::Finding;
 use serde_json::{Value, json};
 
 use super::lower::Origin;
-use crate::findings::{given, no_effect, not_supported};
+use crate::findings::{no_effect, not_supported};
 
 const NO_STARGATE: &str = "Stargate is not deployed";
 
 pub(super) fn cluster(resource: &K8ssandraCluster) -> Vec<Finding> {
     let spec = &resource.spec;
     let beside_cassandra = [
-        ("spec.medusa", spec.medusa.is_some(), "NO BACKUPS are taken, and no storage Secret is mounted"),
         ("spec.reaper", spec.reaper.is_some(), "no repairs are scheduled, so run `nodetool repair` yourself"),
         ("spec.stargate", spec.stargate.is_some(), NO_STARGATE),
     ];
     let inert = beside_cassandra.into_iter().filter(|(_, set, _)| *set);
     let mut findings: Vec<_> = inert.map(|(field, _, why)| no_effect(field, why)).collect();
 
-    let configuration = spec.medusa.as_ref().and_then(|medusa| medusa.medusa_configuration_ref.as_ref());
-    let elsewhere = configuration.and_then(|reference| given(reference.namespace.as_ref()));
-    if let Some(namespace) = elsewhere.filter(|other| Some(*other) != resource.metadata.namespace.as_deref())
-    {
-        findings.push(Finding::warning(
-            "CrossNamespace",
-            "spec.medusa.medusaConfigurationRef.namespace",
-            format!("A MedusaConfiguration in another namespace, here {namespace}, is never read."),
-            "Create it and its Secret in the cluster's namespace, and remove this field.",
-        ));
-    }
     if spec.secrets_provider == SecretsProvider::External {
         let fix = "Use internal, and name your own Secret in cassandra.superuserSecretRef.";
         findings.push(not_supported("spec.secretsProvider", "credentials that are injected into pods", fix));
@@ -42,7 +30,7 @@ pub(super) fn cluster(resource: &K8ssandraCluster) -> Vec<Finding> {
 }
 
 /// `merged` is the datacenter's settings laid over the cluster's.
-pub(super) fn datacenter(merged: &Value, origin: &Origin, namespace: &str) -> Vec<Finding> {
+pub(super) fn datacenter(merged: &Value, origin: &Origin, (namespace, home): (&str, &str)) -> Vec<Finding> {
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
     let mut findings = Vec::new();
     if let Some(context) = text(&merged["k8sContext"]) {
@@ -53,14 +41,10 @@ pub(super) fn datacenter(merged: &Value, origin: &Origin, namespace: &str) -> Ve
             "Remove it to run the datacenter here.",
         ));
     }
-    if let Some(other) = text(&merged["metadata"]["namespace"]).filter(|other| other != namespace) {
-        let (what, fix) = (
-            format!("datacenters in other namespaces, such as {other}"),
-            "Remove it, or create the cluster there.",
-        );
-        findings.push(not_supported(origin.path("metadata.namespace"), &what, fix));
+    if text(&merged["metadata"]["namespace"]).as_deref().unwrap_or(namespace) != home {
+        let (what, fix) = ("datacenters in more than one namespace", format!("Put all of them in {home}."));
+        findings.push(not_supported(origin.path("metadata.namespace"), what, &fix));
     }
-
     let yaml = &merged["config"]["cassandraYaml"];
     let internode =
         text(&yaml["server_encryption_options"]["internode_encryption"]).is_some_and(|scope| scope != "none");

@@ -33,7 +33,11 @@ fn plan(spec: &Value, applied: &Applied, metadata: &Value, status: &Value) -> Pl
     let mut live = json!({"metadata": {"name": "east", "generation": 2}, "status": status});
     overlay(&mut live["metadata"], metadata);
     let datacenters = vec![serde_json::from_value(live).unwrap()];
-    let observed = Observed { datacenters, superuser_secret_exists: true, ..Observed::default() };
+    let observed = Observed {
+        datacenters,
+        superuser: Some(ballast_control::secret::Secret::default()),
+        ..Observed::default()
+    };
     let reference =
         &ObjectRef { kind: Cluster::KIND, namespace: "db".into(), name: "shop".into(), uid: "1".into() };
     let (resource, model, now) = (&resource(spec), &model(spec), jiff::Timestamp::UNIX_EPOCH);

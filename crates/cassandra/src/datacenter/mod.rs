@@ -2,11 +2,12 @@
 
 mod applied;
 mod edits;
+pub(crate) mod lock;
 pub(crate) mod model;
 mod objects;
-mod observe;
+pub(crate) mod observe;
 mod perform;
-mod plan;
+pub(crate) mod plan;
 #[cfg(test)]
 mod tests;
 
@@ -118,6 +119,6 @@ impl Driver for Datacenter {
     }
 
     fn long_poll(_: &Subject<'_, Self>, observed: &Observed) -> Option<BoxFuture<'static, ()>> {
-        observe::any_change(observed)
+        observe::any_change(observed.all_nodes())
     }
 }

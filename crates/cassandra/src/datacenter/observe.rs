@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use ballast_agent::cassandra::protocol::{Outcome, Phase, State};
+use ballast_agent::cassandra::protocol::{Outcome, Phase, RestoreState, State};
 use ballast_control::{
     ObjectRef, Reader, Subject, kind,
     live::{Bare, Claim, Pod, StatefulSet},
@@ -22,8 +22,10 @@ use futures::{
 use serde_json::Value;
 use tokio::time::sleep;
 
+pub(super) use super::lock::Lock;
 use super::{Datacenter, model::Model};
 use crate::{
+    backup,
     client::{AgentClient, NodeClient},
     credentials::{Certificates, Login},
     names::{CLUSTER_LABEL, INSTALL_CONTAINER},
@@ -35,6 +37,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Observed {
+    /// Its holder may change the ring.
     pub lock: Lock,
     pub sets: Vec<StatefulSet>,
     /// This datacenter's, by pod.
@@ -50,17 +53,10 @@ pub(crate) struct Observed {
     /// What `configSecret` holds.
     pub secret_config: Option<Result<Value, Finding>>,
     pub seed_service_is_anothers: bool,
+    /// The key of a restore that a node is in, although no job runs it any more.
+    pub orphaned_restore: Option<String>,
     /// The Services, Secrets and disruption budgets that Ballast made for this datacenter.
     pub made: Vec<ObjectRef>,
-}
-
-/// Which datacenter may change the ring.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Lock {
-    #[default]
-    Free,
-    Ours(ObjectRef),
-    HeldBy(String),
 }
 
 #[derive(Clone)]
@@ -78,6 +74,10 @@ impl Node {
 
     pub fn is(&self, phase: Phase) -> bool {
         self.state().is_some_and(|state| state.phase == phase)
+    }
+
+    pub fn restore(&self) -> Option<&RestoreState> {
+        self.state()?.restore.as_ref()
     }
 
     pub fn serves(&self) -> bool {
@@ -127,7 +127,7 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
     let seed_owner = seed_service.as_ref().and_then(|service| service.metadata.controller());
     let mut observed = Observed {
         // Read before the nodes are, so that all that its last holder did is seen.
-        lock: lock(model, owner, reader).await?,
+        lock: Lock::read(reader, &model.names.ring_lock(), owner, |lock| model.owns(lock)).await?,
         sets: reader.controlled_by(kind::STATEFUL_SET, owner).await?,
         claims: claims(model, reader).await?,
         certificates: secret(&model.names.agent_secret()).await?.as_ref().and_then(Certificates::read),
@@ -147,6 +147,10 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
         } else if !model.owns(&node.pod.metadata) {
             observed.siblings.push(node);
         }
+    }
+    if let Some(restore) = observed.nodes.values().find_map(Node::restore) {
+        let is_run = backup::runs_restore(reader, &model.namespace, &restore.key).await?;
+        observed.orphaned_restore = (!is_run).then(|| restore.key.clone());
     }
     Ok(observed)
 }
@@ -182,17 +186,6 @@ pub(super) async fn claims(model: &Model, reader: &Reader) -> Result<Vec<Claim>>
     Ok(claims)
 }
 
-async fn lock(model: &Model, owner: &ObjectRef, reader: &Reader) -> Result<Lock> {
-    let lock: Option<Bare> = reader.get(kind::CONFIG_MAP, &model.namespace, &model.names.ring_lock()).await?;
-    let Some(Bare { metadata }) = lock else { return Ok(Lock::Free) };
-    Ok(match metadata.controller() {
-        Some(holder) if holder.uid != owner.uid => Lock::HeldBy(holder.name.clone()),
-        // Deleting its holder with `--cascade=orphan` leaves only the label to say whose it is.
-        None if !model.owns(&metadata) => Lock::HeldBy(format!("named in ConfigMap {}", metadata.name)),
-        _ => Lock::Ours(metadata.reference(kind::CONFIG_MAP)),
-    })
-}
-
 fn secret_config(secret: Option<&Secret>, name: &str) -> Result<Value, Finding> {
     let (field, fix) =
         ("spec.configSecret", "Put the configuration in it, as a JSON object under the key config.");
@@ -204,7 +197,7 @@ fn secret_config(secret: Option<&Secret>, name: &str) -> Result<Value, Finding> 
     })
 }
 
-async fn ask(pod: Pod, certificates: Option<&Certificates>) -> Node {
+pub(crate) async fn ask(pod: Pod, certificates: Option<&Certificates>) -> Node {
     let mut node = Node { pod, answer: Err("it has no address yet".into()), client: None };
     let (Some(address), Some(certificates), true) = (node.address(), certificates, node.has_agent()) else {
         return node;
@@ -218,9 +211,9 @@ async fn ask(pod: Pod, certificates: Option<&Certificates>) -> Node {
 }
 
 /// Ends when an agent has news, stops answering or starts to.
-pub(super) fn any_change(observed: &Observed) -> Option<BoxFuture<'static, ()>> {
+pub(crate) fn any_change<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<BoxFuture<'static, ()>> {
     let watch = |node: &Node| Some(news(node.client.clone()?, node.state().cloned()).boxed());
-    let nodes: Vec<_> = observed.all_nodes().filter_map(watch).collect();
+    let nodes: Vec<_> = nodes.filter_map(watch).collect();
     (!nodes.is_empty()).then(|| select_all(nodes).map(drop).boxed())
 }
 

@@ -12,6 +12,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{model::Model, objects, observe::Observed};
 use crate::{
+    backup::switch,
     client::NodeClient,
     credentials::{self, Certificates, Login},
     names::CLUSTER_LABEL,
@@ -48,6 +49,10 @@ pub(crate) enum Call {
     },
     Open {
         pods: Vec<String>,
+    },
+    Switch {
+        key: String,
+        steps: switch::Steps,
     },
 }
 
@@ -90,6 +95,7 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
             )
             .await
         }
+        Call::Switch { key, steps } => switch::perform(&observed.nodes, key, steps).await,
         Call::Open { pods } => {
             let open = async |pod: &String| {
                 attempt(pod, "let clients in", client(observed, pod)?.operate("open", &Operation::Open)).await

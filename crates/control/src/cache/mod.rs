@@ -18,7 +18,7 @@ use tokio::sync::{Notify, mpsc};
 pub use watch::Watch;
 pub(crate) use watch::{Feed, follow};
 
-use crate::{Kind, api};
+use crate::{Kind, api, kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key {
@@ -54,7 +54,7 @@ impl Topic {
         Self::hash(kind, &["owner", uid])
     }
 
-    /// Every object of a custom kind in one namespace.
+    /// Every object of a custom kind, or every Secret, in one namespace.
     pub fn namespace(kind: Kind, namespace: &str) -> Self {
         Self::hash(kind, &["namespace", namespace])
     }
@@ -123,6 +123,17 @@ impl Cache {
 
     pub fn members(&self, topic: Topic) -> Vec<Arc<Key>> {
         self.state().groups.get(&topic).into_iter().flatten().cloned().collect()
+    }
+
+    /// Of every namespace.
+    pub fn bodies(&self, kind: Kind) -> Vec<Arc<str>> {
+        let state = self.state();
+        state
+            .entries
+            .iter()
+            .filter(|(key, _)| key.kind == kind)
+            .filter_map(|(_, entry)| entry.body.clone())
+            .collect()
     }
 
     pub fn subscribe(&self, topic: Topic, wake: &Arc<Notify>) {
@@ -219,7 +230,10 @@ impl Cache {
         labels
             .map(|(label, value)| Topic::label(key.kind, &key.namespace, label, text(value)))
             .chain(owner.map(|owner| Topic::owner(key.kind, text(&owner["uid"]))))
-            .chain(self.serves(key.kind.api_version).then(|| Topic::namespace(key.kind, &key.namespace)))
+            .chain(
+                (self.serves(key.kind.api_version) || key.kind == kind::SECRET)
+                    .then(|| Topic::namespace(key.kind, &key.namespace)),
+            )
             .collect()
     }
 

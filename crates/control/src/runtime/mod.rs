@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use crate::{
-    Controller, Settings, Watch,
+    Controller, Metrics, Settings, Watch,
     api::Api,
     cache::{self, Cache, Feed, Key, Lookup},
 };
@@ -70,6 +70,10 @@ impl Operator {
         let shared =
             Shared { api: Api(client), cache, settings: Arc::new(settings), turns: Semaphore::new(TURNS) };
         Self { shared: Arc::new(shared), controllers, arrivals, _watches: tasks }
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        Metrics { cache: self.shared.cache.clone(), controllers: self.controllers.clone() }
     }
 
     /// Reconciles every resource, for ever.

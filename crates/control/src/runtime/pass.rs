@@ -18,7 +18,7 @@ use crate::{
     Driver, Halt, Kind, ObjectRef, Reader, Resolved, Settings, Subject, Writer,
     cache::text,
     diagnosis::{self, Fields},
-    schedule,
+    schedule::Schedule,
 };
 
 pub(crate) struct Pass {
@@ -59,7 +59,7 @@ pub(crate) async fn run<D: Driver>(pass: Pass) -> Next {
             }
         }
     }
-    if pass.deleting() && !next.failed {
+    if pass.is_leaving::<D>() && !next.failed {
         return next;
     }
     if let Some(error) = report.first_error().cloned() {
@@ -85,10 +85,9 @@ pub(crate) fn inert(manifest: &Value) -> Vec<Finding> {
     let cause =
         format!("This release of Ballast stores a {} but does not act on it.", text(&manifest["kind"]));
     let notice = Finding::warning("NotSupported", "kind", cause, "Do this work by other means.");
-    let faults = ["cronSchedule", "schedule"]
-        .into_iter()
-        .filter_map(|key| schedule::check(manifest["spec"][key].as_str()?, &format!("spec.{key}")));
-    [notice].into_iter().chain(faults).collect()
+    let fault =
+        manifest["spec"]["schedule"].as_str().and_then(|line| Schedule::parse(line, "spec.schedule").err());
+    [notice].into_iter().chain(fault).collect()
 }
 
 async fn reconcile<D: Driver>(
@@ -114,17 +113,24 @@ async fn reconcile<D: Driver>(
     };
     let observed = D::observe(&subject, &pass.reader).await.context("Cannot observe the cluster")?;
 
-    let plan =
-        if pass.deleting() { D::plan_deletion(&subject, &observed) } else { D::plan(&subject, &observed) };
+    let plan = if pass.is_leaving::<D>() {
+        D::plan_deletion(&subject, &observed)
+    } else {
+        D::plan(&subject, &observed)
+    };
     next.recheck = plan.recheck;
-    if !pass.deleting() {
+    if !pass.is_leaving::<D>() {
         next.long_poll = D::long_poll(&subject, &observed);
         let record = Record::new(reference, chosen.spec.clone(), json!(plan.applied));
         let kept = D::outlives_resource(&chosen.model);
-        record
-            .save(reference, stored.as_ref(), kept, writer)
-            .await
-            .context("Cannot save the Applied record")?;
+        let saved = match &stored {
+            stored if D::IS_DATABASE || record.state != json!(D::Applied::default()) => {
+                record.save(reference, stored.as_ref(), kept, writer).await
+            }
+            Some(stored) => writer.delete(&stored.secret).await,
+            None => Ok(()),
+        };
+        saved.context("Cannot save the Applied record")?;
         (report.status, report.conditions) = (plan.status, plan.conditions);
     }
     report.findings.extend(plan.findings);
@@ -132,7 +138,7 @@ async fn reconcile<D: Driver>(
     let outcome = execute(&plan.steps, &subject, &observed, writer).await;
     report.findings.extend(outcome.warnings);
     (next.calls, next.failed) = (outcome.calls, outcome.side_concern_failed);
-    if !pass.deleting() {
+    if !pass.is_leaving::<D>() {
         let workload = D::workload(&chosen.model, &observed);
         let since = Report::troubled_since(&pass.manifest);
         let found = diagnosis::diagnose(&workload, &pass.manifest, since, &pass.reader, subject.now).await;
@@ -248,7 +254,7 @@ impl Pass {
         false
     }
 
-    fn deleting(&self) -> bool {
-        self.manifest["metadata"]["deletionTimestamp"].is_string()
+    fn is_leaving<D: Driver>(&self) -> bool {
+        D::IS_DATABASE && self.manifest["metadata"]["deletionTimestamp"].is_string()
     }
 }

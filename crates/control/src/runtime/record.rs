@@ -28,6 +28,7 @@ pub(super) struct Record {
 /// A record with the version of the Secret that it was read from.
 pub(super) struct Stored {
     pub record: Record,
+    pub secret: ObjectRef,
     version: String,
 }
 
@@ -71,7 +72,11 @@ pub(super) async fn load(resource: &ObjectRef, reader: &Reader) -> Result<Option
         .into());
     }
     let record = serde_json::from_value(content).map_err(|_| unreadable(resource))?;
-    Ok(Some(Stored { record, version: secret.metadata.resource_version }))
+    Ok(Some(Stored {
+        record,
+        secret: secret.metadata.reference(kind::SECRET),
+        version: secret.metadata.resource_version,
+    }))
 }
 
 /// Gives no detail, since a parser's message would quote the Secret.

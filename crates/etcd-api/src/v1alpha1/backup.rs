@@ -81,6 +81,23 @@ pub struct EtcdBackupScheduleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub failed_jobs_history_limit: Option<i32>,
+    /// Which of this schedule's files are deleted after each good backup. By default none is, and the newest never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<SnapshotRetention>,
+}
+
+/// How long snapshots are kept.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotRetention {
+    /// How many to keep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_count: Option<i32>,
+    /// How many days to keep one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_age_days: Option<i32>,
 }
 
 /// What the schedule has done.
@@ -132,7 +149,7 @@ pub struct S3Location {
     /// Puts the bucket in the URL's path instead of its host name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force_path_style: Option<bool>,
-    /// A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+    /// A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a `ca.crt` to trust.
     pub credentials_secret_ref: LocalRef,
 }
 

@@ -101,7 +101,7 @@ pub struct S3Location {
     /// Puts the bucket in the URL's path instead of its host name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force_path_style: Option<bool>,
-    /// A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+    /// A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and optionally a `ca.crt` to trust.
     pub credentials_secret_ref: LocalRef,
 }
 

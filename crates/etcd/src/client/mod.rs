@@ -3,6 +3,7 @@
 pub mod wire;
 
 use std::{
+    io::Write,
     net::{IpAddr, SocketAddr},
     sync::{Arc, LazyLock, OnceLock},
     time::Duration,
@@ -10,9 +11,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use ballast_agent::etcd::{EMPTY_PATH, METRICS_PORT};
+use ballast_control::trust;
 use http::uri::PathAndQuery;
 use prost::Message;
 use rustls::client::danger::ServerCertVerifier;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 use tonic::{
     Request, Status,
     client::Grpc,
@@ -37,6 +41,25 @@ pub struct Access {
     pub verifier: Option<Arc<dyn ServerCertVerifier>>,
     pub identity: Option<Identity>,
     pub password: Option<String>,
+}
+
+/// The same as text, which a pod can be given.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Keys {
+    pub trusted: Option<String>,
+    /// A certificate and its key.
+    pub identity: Option<(String, String)>,
+    pub password: Option<String>,
+}
+
+impl Keys {
+    pub fn access(&self) -> Result<Access> {
+        Ok(Access {
+            verifier: self.trusted.as_deref().map(trust::verifier).transpose()?,
+            identity: self.identity.as_ref().map(|(certificate, key)| Identity::from_pem(certificate, key)),
+            password: self.password.clone(),
+        })
+    }
 }
 
 pub struct Client {
@@ -117,6 +140,47 @@ impl Client {
         self.write("/etcdserverpb.Auth/AuthDisable", ()).await
     }
 
+    /// Streams the member's database, with its checksum at the end.
+    pub async fn snapshot(&self, file: &mut impl Write) -> Result<()> {
+        const SILENCE: Duration = Duration::from_mins(1);
+        let refused = |status: Status| anyhow::anyhow!("etcd gives no snapshot: {}", describe(&status));
+        // A stream reports a refusal too late to log in and repeat it.
+        if self.password.is_some() && self.auth_enabled().await.map_err(refused)? {
+            self.log_in().await.map_err(refused)?;
+        }
+        let mut grpc = Grpc::new(self.channel.clone());
+        grpc.ready().await?;
+        let path = PathAndQuery::from_static("/etcdserverpb.Maintenance/Snapshot");
+        let opened = grpc.server_streaming::<(), wire::SnapshotChunk, _>(
+            self.request(()),
+            path,
+            ProstCodec::default(),
+        );
+        let mut stream = timeout(SILENCE, opened).await.context(NO_ANSWER)?.map_err(refused)?.into_inner();
+        while let Some(chunk) =
+            timeout(SILENCE, stream.message()).await.context(NO_ANSWER)?.map_err(refused)?
+        {
+            file.write_all(&chunk.blob).context("cannot keep the snapshot in the pod")?;
+        }
+        Ok(())
+    }
+
+    async fn log_in(&self) -> Result<(), Status> {
+        let reply: wire::Token =
+            self.send("/etcdserverpb.Auth/Authenticate", self.root(), WRITE_TIMEOUT).await?;
+        let token = reply.token.parse().map_err(|_| Status::internal("the token is malformed"))?;
+        self.token.get_or_init(|| token);
+        Ok(())
+    }
+
+    fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Some(token) = self.token.get() {
+            request.metadata_mut().insert("token", token.clone());
+        }
+        request
+    }
+
     fn root(&self) -> wire::User {
         wire::User { name: ROOT.into(), password: self.password.clone().unwrap_or_default(), options: None }
     }
@@ -134,10 +198,7 @@ impl Client {
     ) -> Result<Reply, Status> {
         match self.send(path, request.clone(), limit).await {
             Err(refusal) if self.password.is_some() && wants_login(&refusal) => {
-                let reply: wire::Token =
-                    self.send("/etcdserverpb.Auth/Authenticate", self.root(), WRITE_TIMEOUT).await?;
-                let token = reply.token.parse().map_err(|_| Status::internal("the token is malformed"))?;
-                self.token.get_or_init(|| token);
+                self.log_in().await?;
                 self.send(path, request, limit).await
             }
             reply => reply,
@@ -150,11 +211,7 @@ impl Client {
         message: impl Message + 'static,
         limit: Duration,
     ) -> Result<Reply, Status> {
-        let mut request = Request::new(message);
-        if let Some(token) = self.token.get() {
-            request.metadata_mut().insert("token", token.clone());
-        }
-        let mut grpc = Grpc::new(self.channel.clone());
+        let (request, mut grpc) = (self.request(message), Grpc::new(self.channel.clone()));
         let exchange = async {
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
             Ok(grpc
@@ -162,7 +219,7 @@ impl Client {
                 .await?
                 .into_inner())
         };
-        tokio::time::timeout(limit, exchange).await.map_err(|_| Status::deadline_exceeded(NO_ANSWER))?
+        timeout(limit, exchange).await.map_err(|_| Status::deadline_exceeded(NO_ANSWER))?
     }
 }
 

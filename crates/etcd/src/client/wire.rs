@@ -8,6 +8,15 @@ pub struct Header {
     pub cluster_id: u64,
     #[prost(uint64, tag = "2")]
     pub member_id: u64,
+    #[prost(int64, tag = "3")]
+    pub revision: i64,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct SnapshotChunk {
+    #[prost(bytes = "vec", tag = "3")]
+    pub blob: Vec<u8>,
 }
 
 #[derive(Clone, Message)]

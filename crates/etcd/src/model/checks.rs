@@ -47,14 +47,7 @@ pub fn check(model: &Model) -> Vec<Finding> {
             "Give a size such as 4Gi.",
         ));
     }
-    if model.restores {
-        findings.push(Finding::warning(
-            "NotSupported",
-            "spec.bootstrap.restore",
-            "This version of Ballast cannot restore a snapshot. It runs a cluster that already has its data, and founds none.",
-            "Remove the field to start empty.",
-        ));
-    }
+    findings.extend(model.restore.as_ref().and_then(|source| crate::backup::restore::review(model, source)));
     findings
 }
 

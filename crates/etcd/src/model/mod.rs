@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use ballast_control::{Settings, digest, quantity};
 use ballast_core_api::Metadata;
-use ballast_etcd_api::v1alpha2::EtcdClusterSpec;
+use ballast_etcd_api::v1alpha2::{EtcdClusterSpec, Location};
 use serde_json::{Value, json};
 
 pub use edit::{FEWEST_TO_ROLL_EPHEMERAL, review_edit, too_small_to_roll};
@@ -38,8 +38,8 @@ pub struct Model {
     pub storage: Storage,
     pub tls: Tls,
     pub auth: Auth,
-    /// Whether a new cluster is meant to start from a snapshot.
-    pub restores: bool,
+    /// The snapshot that a new cluster starts from.
+    pub restore: Option<Location>,
     pub pod_overlay: Value,
     pub headless_service: Service,
     pub client_service: Service,

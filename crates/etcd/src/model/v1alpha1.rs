@@ -52,7 +52,8 @@ pub fn resolve(resource: &EtcdCluster, settings: &Settings) -> Resolved<Model> {
         program: pod.program,
         pod_overlay: pod.overlay,
         auth: auth(spec, &tls, &mut findings),
-        restores: spec.bootstrap.as_ref().is_some_and(|bootstrap| bootstrap.restore.is_some()),
+        // Both APIs spell it alike.
+        restore: serde_json::from_value(json!(spec.bootstrap)["restore"]["source"].take()).ok(),
         budget: budget(spec, size, &mut findings),
         metadata: Metadata::default(),
         settings: settings.clone(),

@@ -26,7 +26,10 @@ pub fn resolve(resource: &EtcdCluster, settings: &Settings) -> Resolved<Model> {
         flags: flags(&spec.pod),
         storage: storage(spec),
         auth: auth(spec, &tls, &mut findings),
-        restores: spec.bootstrap.as_ref().is_some_and(|bootstrap| bootstrap.restore.is_some()),
+        restore: spec
+            .bootstrap
+            .as_ref()
+            .and_then(|bootstrap| Some(bootstrap.restore.as_ref()?.source.clone())),
         pod_overlay: pod_overlay(&spec.pod),
         headless_service: Service { name: name.clone(), overlay: Value::Null },
         client_service: Service { name: format!("{name}-client"), overlay: Value::Null },

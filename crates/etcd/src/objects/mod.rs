@@ -8,7 +8,7 @@ use ballast_control::{Object, kind, merge};
 use serde_json::{Value, json};
 
 pub use members::{MEMBER, ROLE_LABEL, TEMPLATE_ANNOTATION, VOTER, member_selector};
-pub use pod::{ORDER_ANNOTATION, template as pod_template};
+pub use pod::{ORDER_ANNOTATION, USER, template as pod_template};
 
 use crate::{
     applied::Applied,

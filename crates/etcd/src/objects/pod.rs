@@ -1,18 +1,20 @@
 //! The pod of a member. One template serves every member, and holds nothing about the others.
 
-use ballast_agent::etcd::METRICS_PORT;
+use ballast_agent::etcd::{METRICS_PORT, restore};
 use ballast_control::{merge, pod};
 use serde_json::{Value, json};
 
 use super::{cluster_state_name, metadata};
+use crate::backup::restore::certificates_name;
 use crate::model::{CLIENT_PORT, Model, PEER_PORT, SecretRef, Storage, Version};
 
 /// Holds a pod's [`Order`](ballast_agent::etcd::Order), from when it is given until etcd has started.
 pub const ORDER_ANNOTATION: &str = "ballast.dev/order";
 
-const USER: u32 = 65532;
+pub const USER: u32 = 65532;
 const AGENT_DIR: &str = "/ballast/bin";
 const ORDER_DIR: &str = "/ballast/order";
+const RESTORE_VOLUME: &str = "ballast-restore";
 const FIRST_WITH_READYZ: Version = Version(3, 5, 11);
 
 pub fn template(model: &Model) -> Value {
@@ -57,6 +59,12 @@ fn container(model: &Model, secrets: &[SecretMount]) -> Value {
         json!({"name": "ballast", "mountPath": AGENT_DIR, "readOnly": true}),
         json!({"name": "ballast-order", "mountPath": ORDER_DIR, "readOnly": true}),
     ];
+    mounts.extend(
+        model
+            .restore
+            .iter()
+            .map(|_| json!({"name": RESTORE_VOLUME, "mountPath": restore::TLS_DIR, "readOnly": true})),
+    );
     mounts.extend(
         secrets.iter().map(|mount| json!({"name": mount.volume, "mountPath": mount.dir, "readOnly": true})),
     );
@@ -143,6 +151,12 @@ fn volumes(model: &Model, secrets: &[SecretMount]) -> Vec<Value> {
         json!({"name": "ballast", "emptyDir": {}}),
         json!({"name": "ballast-order", "downwardAPI": {"items": [{"path": "order", "fieldRef": order}]}}),
     ];
+    if model.restore.is_some() {
+        // The Secret is there only while the cluster is founded.
+        let items = restore::TLS_KEYS.map(|key| json!({"key": key, "path": key}));
+        let secret = json!({"secretName": certificates_name(model), "optional": true, "items": items});
+        volumes.push(json!({"name": RESTORE_VOLUME, "secret": secret}));
+    }
     if let Storage::Ephemeral(source) = &model.storage {
         volumes.push(json!({"name": "data", "emptyDir": source}));
     }

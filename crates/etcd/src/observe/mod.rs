@@ -17,6 +17,7 @@ pub use secrets::Secrets;
 
 use crate::{
     applied::{Applied, Phase},
+    backup::restore,
     client::{self, Client, wire},
     model::{Auth, CLUSTER_LABEL, INSTANCE_LABEL, MANAGER_LABEL, Model},
     objects::{MEMBER, ORDER_ANNOTATION},
@@ -34,6 +35,7 @@ pub struct Observed {
     /// Whether a claim without our labels has the name of a new member's.
     pub unlabelled_claims: bool,
     pub secrets: Secrets,
+    pub restore: restore::Observed,
     /// `None` without a quorum.
     pub membership: Option<Membership>,
     /// Why etcd did not accept the operator as `root`.
@@ -119,10 +121,18 @@ pub async fn observe(
     if model.uses_stateful_set() && model.storage.claim().is_some() && observed.set.is_none() {
         observed.unlabelled_claims = unlabelled_claims(model, &observed, reader).await?;
     }
-    // Without its certificate the operator could not tell a member from an impostor.
-    if model.tls.server.is_none() || observed.secrets.access.verifier.is_some() {
-        ask_members(model, applied, &mut observed).await?;
+    if let Some(source) = &model.restore {
+        observed.restore = restore::observe(model, source, applied, resource, reader).await?;
     }
+    ask_members(model, applied, &mut observed).await?;
+    Ok(observed)
+}
+
+/// Only the members and what they say, whoever made them.
+pub async fn members(model: &Model, reader: &Reader) -> Result<Observed> {
+    let mut observed =
+        Observed { secrets: secrets::read(model, reader).await?, ..read_workload(model, reader).await? };
+    ask_members(model, &Applied::default(), &mut observed).await?;
     Ok(observed)
 }
 
@@ -203,6 +213,10 @@ async fn unlabelled_claims(model: &Model, observed: &Observed, reader: &Reader) 
 }
 
 async fn ask_members(model: &Model, applied: &Applied, observed: &mut Observed) -> Result<()> {
+    // Without its certificate the operator could not tell a member from an impostor.
+    if model.tls.server.is_some() && observed.secrets.access.verifier.is_none() {
+        return Ok(());
+    }
     let mut reachable = Vec::new();
     for (name, seat) in &observed.seats {
         reachable.extend(seat.pod.clone().zip(observed.client(model, name)?));

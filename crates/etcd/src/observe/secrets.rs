@@ -1,18 +1,18 @@
 //! Reads the Secrets that a cluster names, and says what is wrong with them before a pod has to.
 
 use anyhow::Result;
-use ballast_control::{Reader, kind, pki, secret::Secret, trust};
+use ballast_control::{Reader, kind, pki, secret::Secret};
 use ballast_core_api::Finding;
 use jiff::Timestamp;
-use tonic::transport::Identity;
 
 use crate::{
-    client::{Access, ROOT},
+    client::{Access, Keys, ROOT},
     model::{Auth, Model, SecretRef},
 };
 
 #[derive(Default)]
 pub struct Secrets {
+    pub keys: Keys,
     pub access: Access,
     pub peer_certificate: Option<pki::Details>,
     /// With any of these, a pod might not start again, so none is stopped.
@@ -42,7 +42,7 @@ pub async fn read(model: &Model, reader: &Reader) -> Result<Secrets> {
             let secret = shelf.secret(source).await?;
             trusted.extend(["ca.crt", "tls.crt"].iter().filter_map(|key| secret.as_ref()?.text(key)));
         }
-        secrets.access.verifier = Some(trust::verifier(&trusted.join("\n"))?);
+        secrets.keys.trusted = Some(trusted.join("\n"));
     }
     if let Some(clients) = &model.tls.clients {
         shelf.entry(&clients.issuer, "ca.crt").await?;
@@ -51,7 +51,7 @@ pub async fn read(model: &Model, reader: &Reader) -> Result<Secrets> {
                 let cause = "has a certificate for another user than `root`, so authentication would lock everyone out";
                 shelf.refuse(&clients.certificate, cause, "Issue it with the common name `root`.");
             }
-            secrets.access.identity = Some(Identity::from_pem(pem, key));
+            secrets.keys.identity = Some((pem, key));
         }
     }
     if let Some(peers) = &model.tls.peers {
@@ -59,9 +59,9 @@ pub async fn read(model: &Model, reader: &Reader) -> Result<Secrets> {
         secrets.peer_certificate = shelf.certificate(&peers.certificate).await?.map(|found| found.details);
     }
     if let Auth::Password(source) = &model.auth {
-        secrets.access.password = shelf.entry(source, "password").await?;
+        secrets.keys.password = shelf.entry(source, "password").await?;
     }
-    secrets.faults = shelf.faults;
+    (secrets.access, secrets.faults) = (secrets.keys.access()?, shelf.faults);
     Ok(secrets)
 }
 

@@ -1,7 +1,6 @@
 //! From nothing, or from volumes that were left behind, to a running cluster.
 
 use ballast_control::{Action, kind, live::Pod, merge};
-use ballast_core_api::Finding;
 use serde_json::{Value, json};
 
 use super::{Cluster, Move, Plan, diagnosis};
@@ -123,14 +122,6 @@ pub fn hold(cluster: Cluster, plan: &mut Plan) -> Option<Move> {
         return wait("The pods of an earlier cluster of this name are still there.");
     }
     if plan.applied.phase == Phase::New {
-        if model.restores {
-            return Some(Move::Blocked(Finding::error(
-                "NotRestored",
-                "spec.bootstrap.restore",
-                "No cluster is founded, since it would be empty: this version of Ballast cannot restore a snapshot.",
-                "Create it without this field to start empty.",
-            )));
-        }
         if !observed.secrets.faults.is_empty() {
             return wait("The cluster is founded once its Secrets are in order.");
         }
@@ -139,6 +130,9 @@ pub fn hold(cluster: Cluster, plan: &mut Plan) -> Option<Move> {
         }
         if start_over(cluster, plan) {
             return wait("Clearing away volumes that were never used.");
+        }
+        if model.restore.is_some() && observed.restore.address().is_none() {
+            return wait("Fetching and checking the snapshot to start from.");
         }
     }
     if plan.applied.claim_template.is_none() {

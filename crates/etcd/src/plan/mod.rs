@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use self::cluster::Cluster;
 use crate::{
     applied::{Applied, Phase},
+    backup::restore,
     call::Call,
     model::{Auth, Model},
     objects,
@@ -60,6 +61,10 @@ pub fn plan(
     founding::advance(cluster, &mut plan.applied);
     plan.findings.extend(observed.secrets.faults.clone());
 
+    if model.restore.is_some() {
+        let all_serve = plan.applied.names().all(|name| cluster.serves(name));
+        restore::maintain(model, &observed.restore, all_serve, &mut plan, now);
+    }
     let next = founding::hold(cluster, &mut plan).or_else(|| {
         let next = choose(cluster, &mut plan.applied, applied);
         workload::maintain(cluster, &mut plan, now);

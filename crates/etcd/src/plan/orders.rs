@@ -33,12 +33,21 @@ pub fn deliver(cluster: Cluster, plan: &mut Plan) {
 fn order(cluster: Cluster, applied: &Applied, member: &Member) -> Option<Order> {
     match applied.phase {
         Phase::Founding => {
-            Some(Order { start: Start::Found, members: applied.initial_cluster(cluster.model) })
+            // No founder ever starts empty in the place of a snapshot.
+            let snapshot_from = match cluster.model.restore {
+                Some(_) => Some(cluster.observed.restore.address()?),
+                None => None,
+            };
+            Some(Order {
+                start: Start::Found,
+                members: applied.initial_cluster(cluster.model),
+                snapshot_from,
+            })
         }
         Phase::Running if cluster.entry(&member.name)?.name.is_empty() => {
             let members: Vec<_> =
                 cluster.entries().iter().flat_map(|entry| spell(cluster, applied, entry)).collect();
-            Some(Order { start: Start::Join, members: members.join(",") })
+            Some(Order { start: Start::Join, members: members.join(","), snapshot_from: None })
         }
         _ => None,
     }

@@ -392,7 +392,7 @@ impl World {
         let has_order = pod.body["metadata"]["annotations"][ORDER_ANNOTATION].is_string();
         match self.runs_as(name) {
             Some(member) if self.has_quorum() => Answer::Status(wire::Status {
-                header: wire::Header { cluster_id: CLUSTER_ID, member_id: member.id },
+                header: wire::Header { cluster_id: CLUSTER_ID, member_id: member.id, revision: 1 },
                 version: "3.5.21".into(),
                 leader: self.leader,
                 raft_term: 2,

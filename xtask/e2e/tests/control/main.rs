@@ -3,11 +3,13 @@
 #![expect(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod adoption;
+mod backups;
 mod crashes;
 mod crds;
 mod installing;
 mod process;
 mod reconciling;
+mod replicating;
 mod rig;
 mod shapes;
 

@@ -32,6 +32,16 @@ impl Rig {
 
     /// The API server carries out the last write, and the operator never hears of it.
     pub async fn dying_after(lifespan: usize, namespace: &Namespace) -> Result<Self> {
+        Self::launch(lifespan, namespace, Settings::default()).await
+    }
+
+    /// Confined to these namespaces.
+    pub async fn among(namespaces: &[&Namespace]) -> Result<Self> {
+        let names = namespaces.iter().map(|namespace| namespace.name.clone()).collect();
+        Self::launch(usize::MAX, namespaces[0], Settings { namespaces: names, ..Settings::default() }).await
+    }
+
+    async fn launch(lifespan: usize, namespace: &Namespace, settings: Settings) -> Result<Self> {
         let (writes, answered) = (Arc::<Mutex<Vec<_>>>::default(), Arc::<Mutex<usize>>::default());
         let (server, name) = (as_operator().await?, namespace.name.clone());
         let (log, count) = (writes.clone(), answered.clone());
@@ -53,7 +63,7 @@ impl Rig {
             }
         });
         let controllers = systems::controllers(&systems::all());
-        let operator = Operator::start(Client::new(proxy, "default"), controllers, Settings::default()).await;
+        let operator = Operator::start(Client::new(proxy, "default"), controllers, settings).await;
         let mut tasks = JoinSet::new();
         tasks.spawn(async { match operator.run().await {} });
         Ok(Self { writes, lifespan, answered, _operator: tasks })

@@ -13,11 +13,11 @@ use ballast_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::expect_rest;
+use crate::{backup::etcd::expect_snapshot, expect_rest};
 
 pub const NAME: &str = "store";
 
-fn cluster(kind: Kind, mut spec: Value) -> Value {
+pub fn cluster(kind: Kind, mut spec: Value) -> Value {
     if kind == ETCD_V1ALPHA2 && spec["version"].is_null() {
         spec["version"] = json!("3.5.21");
     }
@@ -28,7 +28,7 @@ fn client_service(kind: Kind) -> &'static str {
     if kind == ETCD_V1ALPHA1 { NAME } else { "store-client" }
 }
 
-async fn prepare(namespace: &Namespace) -> Result<()> {
+pub async fn prepare(namespace: &Namespace) -> Result<()> {
     for image in [images::ETCD, images::ETCD_3_5_12, images::ETCD_3_6] {
         load_image(image).await?;
     }
@@ -36,7 +36,7 @@ async fn prepare(namespace: &Namespace) -> Result<()> {
 }
 
 /// Waits for `Ready`, and then for the Service to lead to that many voters.
-async fn serving(namespace: &Namespace, kind: Kind, voters: usize) -> Result<Etcdctl> {
+pub async fn serving(namespace: &Namespace, kind: Kind, voters: usize) -> Result<Etcdctl> {
     namespace.wait_ready(kind, NAME).await?;
     let etcd = Etcdctl::through(namespace, client_service(kind)).await?;
     eventually("the Service", async || etcd.members().await).await?;
@@ -227,7 +227,7 @@ async fn v1alpha1_with_mutual_tls_knows_root_by_its_certificate() -> Result<()> 
         eventually("a write", async || etcd.put("key", "value").await).await?;
         ensure!(etcd.run(&["auth", "status"]).await?.contains("Status: true"));
         ensure!(client()?.get("key").await.is_err(), "a client with no certificate got in");
-        Ok(())
+        expect_snapshot(namespace).await
     })
     .await
 }
@@ -249,6 +249,7 @@ async fn v1alpha2_waits_for_its_password_and_then_demands_it() -> Result<()> {
         let etcd = client()?.with("USER", "root:a \"long\" one");
         eventually("a write", async || etcd.put("key", "value").await).await?;
         ensure!(client()?.get("key").await.is_err(), "a client with no password got in");
+        expect_snapshot(namespace).await?;
         expect_rest(namespace).await
     })
     .await

@@ -10,6 +10,7 @@ use ballast_control::{Resolved, Settings, live::Meta, merge, quantity};
 use ballast_core_api::{Finding, StringMap};
 use serde_json::{Value, json};
 
+pub(super) use self::overlay::container;
 use crate::{
     config::{self, Server},
     findings::{given, not_supported},
@@ -77,6 +78,7 @@ pub(crate) struct Pod {
     pub config_resources: Value,
     pub read_only: bool,
     pub share_hosts: bool,
+    pub backups: bool,
     /// The user's pod template, with the spec's other pod fields folded in.
     pub overlay: Value,
 }
@@ -265,6 +267,7 @@ fn pod(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) -> Pod {
         resources,
         config_resources: config_resources.unwrap_or_default(),
         read_only: spec.read_only_root_filesystem.unwrap_or(read_only_by_default),
+        backups: given(spec.backup_storage_secret.as_ref()).is_some(),
         share_hosts: spec.allow_multiple_nodes_per_worker == Some(true),
         overlay,
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     findings::{given, no_effect},
-    names::{CONFIG_CONTAINER, INSTALL_CONTAINER, SERVER_CONTAINER},
+    names::{BACKUP_CONTAINER, CONFIG_CONTAINER, INSTALL_CONTAINER, SERVER_CONTAINER},
 };
 
 const LOGGER_CONTAINER: &str = "server-system-logger";
@@ -17,7 +17,7 @@ const UPSTREAM_CONTAINERS: [&str; 6] = [
     "server-config-init-base",
     LOGGER_CONTAINER,
     "per-node-config",
-    "medusa",
+    BACKUP_CONTAINER,
     "medusa-restore",
     "jmx-credentials",
 ];
@@ -25,9 +25,10 @@ const UPSTREAM_CONTAINERS: [&str; 6] = [
 pub(super) fn of(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) -> Value {
     let mut overlay = json!({"spec": {}});
     merge::overlay(&mut overlay, &json!(spec.pod_template_spec));
+    let backups = given(spec.backup_storage_secret.as_ref()).is_some();
     for list in ["initContainers", "containers"] {
         let mut containers = overlay["spec"][list].as_array().cloned().unwrap_or_default();
-        containers.retain_mut(|container| review(container, list, findings));
+        containers.retain_mut(|container| review(container, list, backups, findings));
         overlay["spec"][list] = json!(containers);
     }
 
@@ -47,19 +48,22 @@ pub(super) fn of(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) ->
 }
 
 /// Null if the overlay does not name it.
-pub(super) fn container<'a>(overlay: &'a Value, list: &str, name: &str) -> &'a Value {
+pub(crate) fn container<'a>(overlay: &'a Value, list: &str, name: &str) -> &'a Value {
     let mut containers = overlay["spec"][list].as_array().into_iter().flatten();
     containers.find(|container| container["name"] == name).unwrap_or(&Value::Null)
 }
 
 /// Whether the container stays.
-fn review(container: &mut Value, list: &str, findings: &mut Vec<Finding>) -> bool {
+fn review(container: &mut Value, list: &str, backups: bool, findings: &mut Vec<Finding>) -> bool {
     let Some(fields) = container.as_object_mut() else { return false };
     fields.retain(|_, value| ![json!(""), json!({}), json!([])].contains(value));
     let name = fields.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
     let field = format!("spec.podTemplateSpec.spec.{list}[{name}]");
     let ours: &[&str] = match (list, name.as_str()) {
         ("containers", SERVER_CONTAINER) => &["command", "args"],
+        ("containers", BACKUP_CONTAINER) if backups => {
+            &["image", "command", "args", "livenessProbe", "readinessProbe"]
+        }
         ("initContainers", CONFIG_CONTAINER) => &["image", "command", "args", "restartPolicy"],
         ("initContainers", INSTALL_CONTAINER) => &["command", "args", "restartPolicy"],
         _ if fields.contains_key("image") => {

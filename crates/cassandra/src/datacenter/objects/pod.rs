@@ -5,14 +5,15 @@ use ballast_agent::cassandra::protocol::{
     LIVE_CONFIG_DIR, LIVENESS_PATH, LOG_DIR, NODE_CONFIG_DIR, PROBE_PORT, READINESS_PATH, RUN_COMMAND,
     TLS_DIR, TOOLS_DIR,
 };
+use ballast_agent::cassandra::sidecar::protocol as sidecar;
 use ballast_control::{merge, pod};
 use serde_json::{Value, json};
 
 use super::{affinity, metadata, selector};
 use crate::{
     credentials::AGENT_KEYS,
-    datacenter::model::{Model, Rack, Source, Volume, series},
-    names::{CONFIG_CONTAINER, INSTALL_CONTAINER, SERVER_CONTAINER, STATE_LABEL},
+    datacenter::model::{self, Model, Rack, Source, Volume, series},
+    names::{BACKUP_CONTAINER, CONFIG_CONTAINER, INSTALL_CONTAINER, SERVER_CONTAINER, STATE_LABEL},
 };
 
 /// The user and group of the official image, and of k8ssandra's.
@@ -26,11 +27,12 @@ const SCRATCH: [(&str, &str); 3] =
 
 pub(super) fn template(model: &Model, rack: &Rack, config_secret: &str) -> Value {
     let overlay = &model.pod.overlay;
+    let containers: Vec<_> = [server(model, rack)].into_iter().chain(sidecar(model, rack)).collect();
     let mut template = json!({"spec": {
         "terminationGracePeriodSeconds": 120,
         "securityContext": security_context(&overlay["spec"]["securityContext"]),
         "initContainers": init_containers(model, rack),
-        "containers": [server(model, rack)],
+        "containers": containers,
         "volumes": volumes(model, config_secret),
     }});
     merge::overlay(&mut template, overlay);
@@ -109,6 +111,21 @@ fn server(model: &Model, rack: &Rack) -> Value {
     server["volumeMounts"] =
         mounts([TOOLS, NODE_CONFIG, TLS, RENDERED_CONFIG].into_iter().chain(SCRATCH), &model.volumes);
     server
+}
+
+/// It has no probe, since its readiness would be Cassandra's too.
+fn sidecar(model: &Model, rack: &Rack) -> Option<Value> {
+    let mut container =
+        model.pod.backups.then(|| from_server_image(model, rack, BACKUP_CONTAINER, sidecar::COMMAND))?;
+    container["securityContext"]["readOnlyRootFilesystem"] = json!(true);
+    // Merged with the user's, these could contradict them.
+    if model::container(&model.pod.overlay, "containers", BACKUP_CONTAINER)["resources"].is_null() {
+        container["resources"] =
+            json!({"requests": {"cpu": "100m", "memory": "100Mi"}, "limits": {"memory": "1Gi"}});
+    }
+    container["ports"] = json!([{"name": "backup", "containerPort": sidecar::PORT}]);
+    container["volumeMounts"] = mounts([TOOLS, TLS, RENDERED_CONFIG], &model.volumes);
+    Some(container)
 }
 
 fn from_server_image(model: &Model, rack: &Rack, name: &str, command: [&str; 4]) -> Value {

@@ -26,7 +26,8 @@ impl Planner<'_> {
         let is_down = |pod: &&String| !observed.nodes.get(*pod).is_some_and(|node| node.pod.ready());
         let down: Vec<_> = members.iter().copied().filter(is_down).map(String::as_str).collect();
         // One at a time is how pods restart.
-        if !self.model.stopped && down.len() > 1 && down.len() * 2 >= members.len() {
+        let by_design = self.model.stopped || observed.nodes.values().any(|node| node.restore().is_some());
+        if !by_design && down.len() > 1 && down.len() * 2 >= members.len() {
             let cause = format!(
                 "Requests at QUORUM fail, since these of {} nodes are down: {}.",
                 members.len(),

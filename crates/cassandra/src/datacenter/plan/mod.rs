@@ -7,7 +7,7 @@ mod access;
 mod faults;
 mod members;
 mod racks;
-mod ring;
+pub(crate) mod ring;
 mod rollout;
 mod status;
 
@@ -23,9 +23,10 @@ use super::{
     edits,
     model::Model,
     objects,
-    observe::{Lock, Observed},
+    observe::{Lock, Node, Observed},
     perform::Call,
 };
+use crate::backup::switch;
 
 type Plan = ballast_control::Plan<Applied, Call>;
 
@@ -78,9 +79,11 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
     if !planner.has_strays() && model.is_some() {
         planner.provide_secrets();
         planner.apply_objects(edited.then_some(&before));
-        planner.grow_ring();
-        planner.admit_clients();
-        planner.restart_pods();
+        if !planner.is_restoring() {
+            planner.grow_ring();
+            planner.admit_clients();
+            planner.restart_pods();
+        }
         planner.settle_lock();
         planner.label_pods();
     }
@@ -145,6 +148,25 @@ impl Planner<'_> {
         }
     }
 
+    /// Also sees a restore through that has lost its job: to the new data if any node has kept that, or else back.
+    fn is_restoring(&mut self) -> bool {
+        let nodes = &self.observed.nodes;
+        let restores = || nodes.values().filter_map(Node::restore);
+        let all_answer =
+            self.plan.applied.members.keys().all(|pod| nodes.get(pod).and_then(Node::state).is_some());
+        if let Some(key) = self.observed.orphaned_restore.as_ref().filter(|_| all_answer) {
+            let steps = if restores().any(|restore| restore.kept) {
+                switch::keep(nodes)
+            } else {
+                switch::revert(nodes, true)
+            };
+            if !steps.is_empty() {
+                self.plan.call(Call::Switch { key: key.clone(), steps });
+            }
+        }
+        restores().any(|restore| !restore.kept)
+    }
+
     fn provide_secrets(&mut self) {
         match self
             .observed
@@ -164,7 +186,7 @@ impl Planner<'_> {
     fn lock(&mut self) -> bool {
         self.needs_lock = true;
         if let Lock::HeldBy(holder) = &self.observed.lock {
-            self.wait(format!("Datacenter {holder} is changing the ring."));
+            self.wait(format!("{holder} is changing the ring."));
         }
         matches!(self.observed.lock, Lock::Ours(_))
     }

@@ -163,7 +163,7 @@ impl Planner<'_> {
 }
 
 /// Two of the nodes of which one does not see the other as up, in a sentence.
-pub(super) fn strangers<'a>(nodes: &(impl Iterator<Item = &'a Node> + Clone)) -> Option<String> {
+pub(crate) fn strangers<'a>(nodes: &(impl Iterator<Item = &'a Node> + Clone)) -> Option<String> {
     let view = |node: &'a Node| node.state().and_then(|state| state.node.as_ref());
     nodes.clone().find_map(|node| {
         let sees = |other: &&'a Node| {

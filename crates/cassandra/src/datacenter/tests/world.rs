@@ -233,6 +233,7 @@ impl World {
                 assert!(!self.factors.is_empty(), "roles were written to one replica");
                 self.roles_written = true;
             }
+            Call::Switch { .. } => panic!("no node is in a restore"),
             Call::Open { pods } => pods.iter().try_for_each(|pod| self.open(index, pod))?,
         }
         Some(())
@@ -330,7 +331,9 @@ impl World {
             lock: match self.lock {
                 None => Lock::Free,
                 Some(holder) if holder == index => Lock::Ours(reference(kind::CONFIG_MAP, "lock")),
-                Some(holder) => Lock::HeldBy(self.datacenters[holder].model.name.clone()),
+                Some(holder) => {
+                    Lock::HeldBy(format!("CassandraDatacenter {}", self.datacenters[holder].model.name))
+                }
             },
             sets: self
                 .sets

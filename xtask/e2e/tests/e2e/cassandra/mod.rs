@@ -1,4 +1,4 @@
-//! K8ssandraCluster and CassandraDatacenter. Each test has the machine to itself, since JVMs need every core.
+//! K8ssandraCluster and CassandraDatacenter. A test of several nodes has the machine to itself, since JVMs need every core.
 
 mod clusters;
 mod datacenters;
@@ -16,7 +16,7 @@ use ballast_harness::{
 };
 use serde_json::Value;
 
-fn version(image: &str) -> &str {
+pub fn version(image: &str) -> &str {
     image.trim_start_matches("cassandra:")
 }
 

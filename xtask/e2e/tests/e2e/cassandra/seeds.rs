@@ -1,20 +1,27 @@
-//! The reported manifests, with only their sizes, placement, storage class and patch version changed.
+//! The reported manifests, with only their sizes, placement, storage class, patch version and endpoints changed.
+
+use std::{sync::atomic::Ordering, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use ballast_harness::{Namespace, finding, images, kind::K8SSANDRA_CLUSTER, manifests, test_alone};
+use ballast_harness::{
+    Namespace, cassandra::Cql, finding, images, kind::K8SSANDRA_CLUSTER, manifests, test, test_alone,
+};
 use serde_json::{Value, json};
 
 use super::{expect_service, first_pod, found, jvm_flags, version};
-use crate::expect_rest;
+use crate::{
+    backup::{clouds::Cloud, expect_round_trip},
+    expect_rest,
+};
 
 /// Fits every setting of the cluster and of its datacenter to the sandbox.
-fn fit(file: &str, image: &str) -> Result<Option<Value>> {
+fn fit(file: &str, image: &str, size: usize) -> Result<Option<Value>> {
     let Some(mut seed) = manifests::seed(file)? else { return Ok(None) };
     let cassandra = &mut seed[0]["spec"]["cassandra"];
     cassandra["serverVersion"] = json!(version(image));
     let resources = json!({"requests": {"cpu": "200m", "memory": "1Gi"}, "limits": {"memory": "2Gi"}});
     for (pointer, value) in [
-        ("/size", json!(3)),
+        ("/size", json!(size)),
         ("/resources", resources),
         ("/config/jvmOptions/heapSize", json!("512Mi")),
         ("/storageConfig/cassandraDataVolumeClaimSpec/storageClassName", json!("standard")),
@@ -45,9 +52,15 @@ async fn expect_no_storage_secret(namespace: &Namespace) -> Result<()> {
     Ok(())
 }
 
-async fn seed_000(file: &str) -> Result<()> {
-    let Some(seed) = fit(file, images::CASSANDRA_3_11)? else { return Ok(()) };
+#[tokio::test]
+async fn seed_000_with_no_secret_backs_up_as_its_instance() -> Result<()> {
+    let Some(mut seed) = fit("000-k8ssandracluster-s3-no-secret.yaml", images::CASSANDRA_3_11, 3)? else {
+        return Ok(());
+    };
     test_alone("seed-000", async |namespace| {
+        let cloud = Cloud::start("prod-k8ssandra-s3-bucket").await?;
+        seed["spec"]["cassandra"]["containers"] = json!([cloud.sidecar()]);
+        cloud.hop_limit.store(true, Ordering::Relaxed);
         let cluster = found(namespace, images::CASSANDRA_3_11, K8SSANDRA_CLUSTER, &seed).await?;
         let cql = expect_service(namespace, "prod-k8ssandra-superuser", 3).await?;
         let warning = finding(&cluster, "YoungGenerationDropped");
@@ -68,27 +81,57 @@ async fn seed_000(file: &str) -> Result<()> {
             "rack us-east-1a is in another zone"
         );
         ensure!(finding(&cluster, "SecretMissing").is_null());
-        expect_no_storage_secret(namespace).await
+        expect_no_storage_secret(namespace).await?;
+
+        namespace
+            .wait_storage("prod-k8ssandra", "BucketUnreachable", "--http-put-response-hop-limit 2")
+            .await?;
+        cloud.hop_limit.store(false, Ordering::Relaxed);
+        namespace.wait_storage("prod-k8ssandra", "Tested", "").await?;
+        expect_round_trip(namespace, &cql, "as-instance").await
     })
     .await
 }
 
 #[tokio::test]
-async fn seed_000_with_no_secret() -> Result<()> {
-    seed_000("000-k8ssandracluster-s3-no-secret.yaml").await
-}
+async fn seed_000_role_based_or_with_an_empty_secret_backs_up_and_restores() -> Result<()> {
+    let Some(mut seed) = fit("000-k8ssandracluster-s3-role-based.yaml", images::CASSANDRA_3_11, 1)? else {
+        return Ok(());
+    };
+    test("seed-000-role", async |namespace| {
+        let (cloud, name) = (Cloud::start("prod-k8ssandra-s3-bucket").await?, "prod-k8ssandra");
+        seed["spec"]["cassandra"]["containers"] = json!([cloud.sidecar()]);
+        seed["spec"]["cassandra"]["datacenters"][0]["racks"].as_array_mut().context("no racks")?.truncate(1);
+        found(namespace, images::CASSANDRA_3_11, K8SSANDRA_CLUSTER, &seed).await?;
+        let cql = expect_service(namespace, "prod-k8ssandra-superuser", 1).await?;
+        expect_no_storage_secret(namespace).await?;
+        namespace.back_up("role-based").await?;
 
-#[tokio::test]
-async fn seed_000_role_based() -> Result<()> {
-    seed_000("000-k8ssandracluster-s3-role-based.yaml").await
+        namespace.apply(&[manifests::secret("empty", &[])]).await?;
+        let workaround = json!({"credentialsType": null, "storageSecretRef": {"name": "empty"}});
+        namespace
+            .patch(K8SSANDRA_CLUSTER, name, json!({"spec": {"medusa": {"storageProperties": workaround}}}))
+            .await?;
+        namespace.wait_ready(K8SSANDRA_CLUSTER, name).await?;
+        cql.query("DROP KEYSPACE sample").await?;
+        namespace.restore("table", json!({"backup": "role-based", "tables": ["sample"]})).await?;
+        ensure!(cql.get("key").await? == "kept");
+        cql.put("key", "later").await?;
+        namespace.restore("whole", json!({"backup": "role-based"})).await?;
+        ensure!(Cql::with_secret(namespace, "prod-k8ssandra-superuser").await?.get("key").await? == "kept");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
 async fn seed_001_overrides_the_init_container_and_loses_no_step() -> Result<()> {
-    let Some(seed) = fit("001-init-container-override.yaml", images::CASSANDRA_4_1)? else { return Ok(()) };
-    test_alone("seed-001-init", async |namespace| {
+    let Some(seed) = fit("001-init-container-override.yaml", images::CASSANDRA_4_1, 1)? else {
+        return Ok(());
+    };
+    test("seed-001-init", async |namespace| {
         found(namespace, images::CASSANDRA_4_1, K8SSANDRA_CLUSTER, &seed).await?;
-        let cql = expect_service(namespace, "cluster1-superuser", 3).await?;
+        let cql = expect_service(namespace, "cluster1-superuser", 1).await?;
         let pod = first_pod(namespace).await?;
         let steps = pod["spec"]["initContainers"].as_array().context("no init containers")?;
         let names: Vec<_> = steps.iter().map(|step| &step["name"]).collect();
@@ -109,14 +152,38 @@ async fn seed_001_overrides_the_init_container_and_loses_no_step() -> Result<()>
 }
 
 #[tokio::test]
-async fn seed_001_runs_without_the_storage_secret_that_it_names() -> Result<()> {
-    let Some(seed) = fit("001-medusa-on-4.1.yaml", images::CASSANDRA_4_1)? else { return Ok(()) };
-    test_alone("seed-001-medusa", async |namespace| {
+async fn seed_001_runs_without_its_secret_and_then_backs_up_to_google_and_azure() -> Result<()> {
+    let Some(mut seed) = fit("001-medusa-on-4.1.yaml", images::CASSANDRA_4_1, 1)? else { return Ok(()) };
+    test("seed-001-medusa", async |namespace| {
+        let properties = seed["spec"]["medusa"]["storageProperties"].clone();
+        let [bucket, secret] = [&properties["bucketName"], &properties["storageSecretRef"]["name"]].map(|name| name.as_str().unwrap_or_default());
+        let cloud = Cloud::start(bucket).await?;
+        seed["spec"]["cassandra"]["containers"] = json!([cloud.sidecar()]);
         let cluster = found(namespace, images::CASSANDRA_4_1, K8SSANDRA_CLUSTER, &seed).await?;
-        expect_service(namespace, "production-superuser", 3).await?;
+        let cql = expect_service(namespace, "production-superuser", 1).await?;
         let warning = finding(&cluster, "SecretMissing");
         ensure!(warning["field"] == "spec.medusa.storageProperties.storageSecretRef.name", "{warning}");
-        expect_no_storage_secret(namespace).await
+        expect_no_storage_secret(namespace).await?;
+        // Large enough to be sent in parts.
+        cql.query("CREATE TABLE sample.large (key int PRIMARY KEY, value blob) WITH compression = {'enabled': false}").await?;
+        for key in 0..5 {
+            cql.session.query_unpaged("INSERT INTO sample.large (key, value) VALUES (?, ?)", (key, vec![7_u8; 2 << 20])).await?;
+        }
+
+        let log_in = async |credentials: &str| namespace.apply(&[manifests::secret(secret, &[("credentials", credentials)])]).await;
+        log_in(&cloud.google_key().await?).await?;
+        namespace.wait_storage("production", "Tested", "gs://").await?;
+        expect_round_trip(namespace, &cql, "google").await?;
+        log_in("").await?;
+        namespace.settle(Duration::from_secs(1)).await?;
+        namespace.back_up("google-as-instance").await?;
+
+        let (_azurite, credentials) = cloud.azure(bucket).await?;
+        log_in(&credentials).await?;
+        let azure = json!({"storageProvider": "azure_blobs", "storageClass": "Cool"});
+        namespace.patch(K8SSANDRA_CLUSTER, "production", json!({"spec": {"medusa": {"storageProperties": azure}}})).await?;
+        namespace.wait_storage("production", "Tested", "az://").await?;
+        expect_round_trip(namespace, &cql, "azure").await
     })
     .await
 }

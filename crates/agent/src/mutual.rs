@@ -1,6 +1,7 @@
-//! Lets only the operator through to the API.
+//! Mutual TLS under a private authority, which lets only its one client through to an agent.
 
 use std::{
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -15,10 +16,24 @@ use rustls::{
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use super::protocol::CLIENT_NAME;
 use crate::tls::TlsListener;
 
-pub fn operator_listener(tcp: TcpListener, directory: PathBuf) -> impl Listener<Addr = std::net::SocketAddr> {
+/// The DNS name in every agent's certificate. Agents are dialled by IP address.
+pub const SERVER_NAME: &str = "agent.ballast.dev";
+/// The DNS name that the client's certificate must hold.
+pub const CLIENT_NAME: &str = "operator.ballast.dev";
+
+/// It reaches [`SERVER_NAME`] at `address`. `identity` is the client's certificate and key as PEM.
+pub fn client(address: SocketAddr, authority: &str, identity: &str) -> Result<reqwest::ClientBuilder> {
+    Ok(reqwest::Client::builder()
+        .tls_certs_only([reqwest::Certificate::from_pem(authority.as_bytes())?])
+        .identity(reqwest::Identity::from_pem(identity.as_bytes())?)
+        .resolve(SERVER_NAME, address)
+        .no_proxy())
+}
+
+/// `directory` has `ca.crt`, `tls.crt` and `tls.key`.
+pub fn listener(tcp: TcpListener, directory: PathBuf) -> impl Listener<Addr = SocketAddr> {
     let directory: Arc<Path> = directory.into();
     TlsListener::new(tcp, move |stream| handshake(stream, Arc::clone(&directory)))
 }
@@ -54,12 +69,9 @@ fn server_config(directory: &Path) -> Result<ServerConfig> {
 
 #[cfg(test)]
 mod tests {
-    use std::net::SocketAddr;
-
     use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 
     use super::*;
-    use crate::cassandra::protocol::SERVER_NAME;
 
     type Authority = CertifiedIssuer<'static, KeyPair>;
 
@@ -100,8 +112,7 @@ mod tests {
         mount(directory.path(), &ours);
         let tcp = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = tcp.local_addr().unwrap();
-        let listener = operator_listener(tcp, directory.path().into());
-        tokio::spawn(axum::serve(listener, axum::Router::new()).into_future());
+        tokio::spawn(axum::serve(listener(tcp, directory.path().into()), axum::Router::new()).into_future());
         let _silent = TcpStream::connect(address).await.unwrap();
 
         assert!(is_served(address, &ours, Some(issue(&ours, CLIENT_NAME))).await);

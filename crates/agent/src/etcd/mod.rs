@@ -4,6 +4,9 @@
 //! memory of its promises. On a volume that holds a log, etcd starts without the operator. The agent
 //! replaces itself with etcd, so nothing of it stays in memory.
 
+pub mod restore;
+
+use std::net::IpAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -35,6 +38,9 @@ pub struct Order {
     pub start: Start,
     /// Every member, as etcd's `name=URL` list.
     pub members: String,
+    /// Where a founder gets the snapshot to start from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot_from: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +100,11 @@ impl Launch {
             order = read_order(&self.order) => order?,
             error = report_empty(&self.host, self.pod_uid.clone()) => return Err(error),
         };
+        let order = tokio::select! {
+            biased;
+            order = self.restore(order) => order?,
+            error = stay_alive(Router::new()) => return Err(error),
+        };
         tracing::info!(?order, "starting etcd");
         let (state, limit) = match order.start {
             Start::Found => ("new", WAIT_FOR_FOUNDERS),
@@ -102,6 +113,23 @@ impl Launch {
         names::wait_for(&hosts(&order.members), limit).await;
         etcd.env(INITIAL_CLUSTER, order.members).env("ETCD_INITIAL_CLUSTER_STATE", state);
         Ok(etcd)
+    }
+
+    /// The order is read again after a failed download, since the snapshot may be at another address by then.
+    async fn restore(&self, mut order: Order) -> anyhow::Result<Order> {
+        while let Some(address) = order.snapshot_from {
+            match restore::download(address, &self.data_dir).await {
+                Ok(()) => {
+                    return restore::unpack(&self.command, &order.members, &self.data_dir)
+                        .await
+                        .map(|()| order);
+                }
+                Err(error) => tracing::warn!("cannot download the snapshot: {error:#}"),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            order = read_order(&self.order).await?;
+        }
+        restore::clear(&self.data_dir).map(|()| order)
     }
 }
 
@@ -135,8 +163,11 @@ async fn read_order(path: &Path) -> anyhow::Result<Order> {
 async fn report_empty(host: &str, pod_uid: String) -> anyhow::Error {
     // The operator answers by adding this member, and the others then look its name up at once.
     names::wait_for(&[host.into()], WAIT_FOR_FOUNDERS).await;
-    let routes = Router::new()
-        .route(EMPTY_PATH, get(pod_uid))
+    stay_alive(Router::new().route(EMPTY_PATH, get(pod_uid))).await
+}
+
+async fn stay_alive(routes: Router) -> anyhow::Error {
+    let routes = routes
         .route("/livez", get(StatusCode::OK))
         .fallback((StatusCode::SERVICE_UNAVAILABLE, "waiting for an order to start on an empty volume"));
     let addresses: [std::net::SocketAddr; 2] =
