@@ -1,7 +1,7 @@
 //! `cargo xtask bench`
 
 use anyhow::Result;
-use ballast_sandbox::{DnsCache, Sandbox, Shape, process::Run};
+use ballast_sandbox::{DnsCache, Sandbox, Shape, process::Run, tools};
 use clap::Args;
 
 use crate::{
@@ -10,12 +10,13 @@ use crate::{
     sandbox, stage,
 };
 
+const BACKUP: &str = "backup";
 const COMMANDS: &str = "commands";
 
 #[derive(Args)]
 pub struct Options {
     /// The default is all of them.
-    #[arg(value_parser = ["etcd", "minio", "cassandra", COMMANDS])]
+    #[arg(value_parser = ["etcd", "minio", "cassandra", BACKUP, COMMANDS])]
     subjects: Vec<String>,
     /// Only with the DNS cache in this state. The default is both.
     #[arg(long)]
@@ -27,10 +28,28 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let sandbox = Sandbox::named("bench")?;
+    let wanted =
+        |subject: &str| options.subjects.is_empty() || options.subjects.iter().any(|given| given == subject);
     sandbox::fetch(&demo::IMAGES)?;
+    if wanted(BACKUP) {
+        stage("Backups, beside Medusa and mc", || {
+            let (transfer, timer) = (image::transfer_example()?, image::harness_program("bench")?);
+            tools::medusa()?;
+            let _guard = sandbox.up(Shape { nodes: 0, ..Shape::default() })?;
+            sandbox
+                .command(timer)?
+                .arg(format!("--runs={}", options.runs))
+                .arg("--backup")
+                .arg(transfer)
+                .show()
+        })?;
+    }
+    if options.subjects == [BACKUP] {
+        return Ok(());
+    }
     let (build, timer) =
         stage("Building", || Ok((image::build(Profile::Release)?, image::harness_program("bench")?)))?;
-    if options.subjects.is_empty() || options.subjects.iter().any(|subject| subject == COMMANDS) {
+    if wanted(COMMANDS) {
         stage("The command line, the webhook and faults", || {
             let _guard = sandbox.up(Shape::default())?;
             build.install(&sandbox, &[])?;
@@ -42,7 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
                 .show()
         })?;
     }
-    if options.subjects == [COMMANDS] {
+    if !["etcd", "minio", "cassandra"].into_iter().any(wanted) {
         return Ok(());
     }
     for dns_cache in options.dns_cache.map_or(vec![DnsCache::Off, DnsCache::On], |only| vec![only]) {

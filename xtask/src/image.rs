@@ -79,6 +79,15 @@ pub fn harness_program(name: &str) -> Result<PathBuf> {
     executable(tools::cargo().args(["build", "--locked", "--workspace", "--bin", name]), &[])
 }
 
+/// The backup engine on its own, optimised.
+pub fn transfer_example() -> Result<PathBuf> {
+    let packages = ["--package=ballast", "--package=ballast-backup"];
+    executable(
+        tools::cargo().args(["build", "--locked", "--release", "--example=transfer"]).args(packages),
+        &[],
+    )
+}
+
 /// Builds one program, and asks Cargo where it is.
 fn executable(cargo: &mut Command, trailing: &[&str]) -> Result<PathBuf> {
     cargo.arg("--message-format=json-render-diagnostics").args(trailing).stderr(Stdio::inherit());

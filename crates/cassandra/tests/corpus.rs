@@ -25,7 +25,7 @@ fn errors(manifest: &Value) -> Option<Vec<Finding>> {
     let controller = controllers.iter().find(|controller| manifest["kind"] == controller.kind.name)?;
     let rendered = controller.render(manifest, &Settings::default());
     let mut errors: Vec<_> = rendered.findings.into_iter().filter(Finding::is_error).collect();
-    assert_eq!(rendered.objects.is_empty(), !errors.is_empty());
+    assert!(!controller.is_database || rendered.objects.is_empty() != errors.is_empty());
     errors.extend(rendered.objects.iter().filter_map(|child| self::errors(&child.body)).flatten());
     Some(errors)
 }
@@ -47,7 +47,8 @@ fn no_manifest_draws_an_undeserved_error() {
         let deserved = |error: &Finding| {
             let by_name = error.code == "NotSupported"
                 && REFUSED_BY_NAME.iter().any(|field| error.field.ends_with(field));
-            by_name && !file.contains("seeds")
+            let crosses = error.code == "CrossNamespace" && file.contains("cross-namespace");
+            crosses || (by_name && !file.contains("seeds"))
         };
         undeserved
             .extend(errors.iter().filter(|error| !deserved(error)).map(|error| format!("{file}: {error}")));

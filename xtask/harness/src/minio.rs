@@ -65,10 +65,14 @@ impl Mc {
         Self { resolve: Some(format!("--resolve={host_and_port}={ip}")), ..self }
     }
 
-    pub async fn run(&self, arguments: &[&str]) -> Result<String> {
+    pub fn command(&self) -> Command {
         let mut mc = Command::new("mc");
-        run(mc.env("MC_CONFIG_DIR", self.home.path()).arg("--quiet").args(&self.resolve).args(arguments), "")
-            .await
+        mc.env("MC_CONFIG_DIR", self.home.path()).arg("--quiet").args(&self.resolve);
+        mc
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Result<String> {
+        run(self.command().args(arguments), "").await
     }
 
     pub async fn buckets(&self) -> Result<Vec<String>> {

@@ -131,7 +131,8 @@ impl Store {
         );
         files::write(&configuration, storage + more)?;
         let mut medusa = Command::new(tools::medusa()?.join("python"));
-        medusa.args(["-m", "medusa.medusacli", "--config-file"]).arg(configuration);
+        // The script names the folder in which it was installed, which has been renamed since.
+        medusa.arg(tools::medusa()?.join("medusa")).arg("--config-file").arg(configuration);
         medusa.env("AWS_EC2_METADATA_DISABLED", "true").env("MEDUSA_TMP_DIR", folder).current_dir(folder);
         Ok(medusa)
     }

@@ -1,6 +1,7 @@
 //! The part of `cargo xtask bench` that runs inside the sandbox: from applying a manifest to the first write by
 //! an outside client, with every member in. Each floor is the same database with no operator.
 
+mod backup;
 mod cassandra;
 mod commands;
 mod etcd;
@@ -37,11 +38,17 @@ struct Options {
     /// Instead, time the commands of this binary, and how soon faults show.
     #[arg(long)]
     commands: Option<PathBuf>,
+    /// Instead, time transfers with this build of the example `transfer`.
+    #[arg(long)]
+    backup: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(program) = &options.backup {
+        return backup::run(program, options.runs).await;
+    }
     if let Some(ballast) = &options.commands {
         commands::run(ballast).await?;
         return faults::run(options.runs).await;
