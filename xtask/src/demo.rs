@@ -27,12 +27,20 @@ pub fn run() -> Result<()> {
     stage("Fetching Kubernetes and the databases (slow only the first time)", || sandbox::fetch(&IMAGES))?;
     let (build, tour) =
         stage("Building Ballast", || Ok((image::build(Profile::Dev)?, image::harness_program("demo")?)))?;
-    let guard = stage("Starting a Kubernetes of three nodes", || {
-        let guard = sandbox.up(Shape::default())?;
-        IMAGES.iter().try_for_each(|image| sandbox.load_image(image)).map(|()| guard)
+    let start = |title: &str| {
+        let guard = stage(title, || {
+            let guard = sandbox.up(Shape::default())?;
+            IMAGES.iter().try_for_each(|image| sandbox.load_image(image)).map(|()| guard)
+        })?;
+        stage("Installing Ballast", || build.install(&sandbox, &[])).map(|()| guard)
+    };
+    let (first, bucket) = (start("Starting a Kubernetes of three nodes")?, tempfile::tempdir()?);
+    stage("Applying examples/", || sandbox.command(&tour)?.arg(bucket.path()).show())?;
+    drop(first);
+    let guard = start("Deleting that Kubernetes, and starting another")?;
+    stage("Recovering from the manifests and the bucket", || {
+        sandbox.command(&tour)?.arg(bucket.path()).arg("--again").show()
     })?;
-    stage("Installing Ballast", || build.install(&sandbox, &[]))?;
-    stage("Applying examples/", || sandbox.command(tour)?.show())?;
     guard.keep()?;
     println!("{NEXT_STEPS}");
     Ok(())

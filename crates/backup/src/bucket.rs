@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload, path::Path};
 
 use crate::{
     Meter, Storage,
@@ -46,7 +46,7 @@ impl Bucket {
         let folder = self.storage.key("index/ballast-probe");
         let key = format!("{folder}/{name}");
         self.list(&folder).await?;
-        self.write_data(&key, Vec::new()).await?;
+        self.write_data(&key, PutPayload::new()).await?;
         // An archive class cannot be read back.
         if self.storage.class.is_none() {
             self.read(&key).await?;

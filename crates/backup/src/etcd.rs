@@ -52,7 +52,8 @@ pub async fn store(bucket: &Bucket, file: &Path, name: &str) -> Result<String> {
     }
     // Not a lasting failure: the stream may have been cut short.
     check(file).await.map_err(|error| anyhow::anyhow!("etcd's snapshot {error}"))?;
-    Ok(bucket.upload(file, &key).await?.sha256)
+    let size = bucket.upload(file, &key).await?.size;
+    digest_of_file(file, size, &Proof::Sha256(String::new())).await
 }
 
 /// Downloads a snapshot and checks it. Gives its SHA-256.

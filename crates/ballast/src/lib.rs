@@ -74,6 +74,17 @@ enum Agent {
     EtcdErrand,
 }
 
+impl Agent {
+    fn run(self) -> Result<ExitCode> {
+        // The container runtime adds the time.
+        tracing_subscriber::fmt().without_time().with_ansi(false).with_writer(io::stderr).init();
+        match self {
+            Self::InDatabase(command) => ballast_agent::run(command),
+            Self::EtcdErrand => ballast_agent::block_on(ballast_etcd::backup::run_errand()),
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
     // It fails only if a provider is already set.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
@@ -120,10 +131,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Crds(systems) => print(&yaml::write(&systems::crds(&systems.chosen()))?)?,
         Command::Images { files, images } => return render::list_images(&files, &images),
         Command::Operator(operator) => runtime()?.block_on(operator.run())?,
-        Command::Agent(Agent::InDatabase(command)) => return ballast_agent::run(command),
-        Command::Agent(Agent::EtcdErrand) => {
-            return ballast_agent::block_on(ballast_etcd::backup::run_errand());
-        }
+        Command::Agent(agent) => return agent.run(),
         Command::Backup(backup) => runtime()?.block_on(backup.run())?,
         Command::Restore(restore) => runtime()?.block_on(restore.run())?,
     }

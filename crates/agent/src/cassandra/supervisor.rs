@@ -80,7 +80,6 @@ fn ended(agent: &Agent, code: i32, for_restore: bool) -> Result<Option<ExitCode>
         return Ok(Some(exit_code(code, facts.stopping)));
     }
     if !facts.held {
-        tracing::error!("Cassandra ended with exit code {code} on the restored data");
         facts.volume.fail_restore(format!(
             "Cassandra ended with exit code {code} on the restored data; its log says why"
         ))?;
@@ -117,6 +116,5 @@ fn exit_code(jvm: i32, asked_to_stop: bool) -> ExitCode {
     if asked_to_stop && [0, 128 + Signal::SIGTERM as i32].contains(&jvm) {
         return ExitCode::SUCCESS;
     }
-    tracing::error!("Cassandra ended with exit code {jvm}");
     ExitCode::from(u8::try_from(jvm).unwrap_or(u8::MAX).max(1))
 }

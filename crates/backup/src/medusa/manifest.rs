@@ -38,7 +38,7 @@ pub(super) struct Object {
     pub md5: Option<String>,
     pub size: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sha256: Option<String>,
+    pub blake3: Option<String>,
 }
 
 impl Manifest {
@@ -68,8 +68,8 @@ impl Manifest {
 
     /// The best that the manifest itself offers.
     pub fn proof(&self, object: &Object) -> Proof {
-        if let Some(sha256) = &object.sha256 {
-            return Proof::Sha256(sha256.clone());
+        if let Some(blake3) = &object.blake3 {
+            return Proof::Blake3(blake3.clone());
         }
         let given = object.md5.as_deref().unwrap_or_default().trim_matches(['"', '\n']);
         if let Some(digest) = BASE64_STANDARD.decode(given).ok().filter(|digest| digest.len() == 16) {
@@ -106,7 +106,7 @@ impl Object {
 
     /// Cassandra rewrites these, and Medusa then overwrites the object. Any version serves.
     pub fn may_be_replaced(&self) -> bool {
-        self.sha256.is_none() && self.is_mutable()
+        self.blake3.is_none() && self.is_mutable()
     }
 
     pub fn is_mutable(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Backups of Cassandra in Medusa's layout, which Medusa itself can list, verify and restore.
 //!
-//! Ballast adds three things that Medusa passes over: a `sha256` for each object in a manifest, the file
+//! Ballast adds three things that Medusa passes over: a `blake3` for each object in a manifest, the file
 //! `meta/ballast.json`, and one more folder in the key of a shared file, so that no key is used twice.
 
 mod catalog;

@@ -202,7 +202,7 @@ impl Take<'_> {
             .map(|item| (format!("{}/{}", item.place, item.file.name), item))
             .collect();
         for table in manifest.tables {
-            for object in table.objects.into_iter().filter(|object| object.sha256.is_some()) {
+            for object in table.objects.into_iter().filter(|object| object.blake3.is_some()) {
                 let item = unknown.get_mut(&format!("{}/{}/{}", table.keyspace, table.folder, object.file()));
                 if let Some(item) = item.filter(|item| item.file.size() == object.size) {
                     item.likely = Some(object);
@@ -222,7 +222,7 @@ impl Take<'_> {
         let (path, Item { place, file, .. }) = (item.table.path(item.file), item);
         let mut reused = item.known.clone();
         if let Some(likely) = &item.likely {
-            let proof = Proof::Sha256(likely.sha256.clone().unwrap_or_default());
+            let proof = Proof::Blake3(likely.blake3.clone().unwrap_or_default());
             reused = proof.accepts(&digest_of_file(&path, u64::MAX, &proof).await?).then(|| likely.clone());
         }
         if let Some(object) = reused {
@@ -231,8 +231,8 @@ impl Take<'_> {
         }
         let unique = if self.differential { format!("{}/", self.snapshot_id) } else { String::new() };
         let key = format!("{folder}/{place}/{unique}{}", file.name);
-        let Stored { size, sha256, md5 } = bucket.upload(&path, &key).await?;
-        let object = Object { key, md5, size, sha256: Some(sha256) };
+        let Stored { size, blake3, md5 } = bucket.upload(&path, &key).await?;
+        let object = Object { key, md5, size, blake3: Some(blake3) };
         journal.note(file.stamp, &object);
         Ok(object)
     }

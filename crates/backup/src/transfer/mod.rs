@@ -29,9 +29,9 @@ use crate::Storage;
 
 const FILES_AT_ONCE: usize = 16;
 /// More would only share the same bandwidth, and lose more work to a crash.
-const LARGE_FILES_AT_ONCE: usize = 4;
+const LARGE_FILES_AT_ONCE: usize = 8;
 /// All the file content that is in memory at once.
-const BUFFER_KIB: u32 = 24 << 10;
+const BUFFER_KIB: u32 = 35 << 10;
 
 #[derive(Debug, Default)]
 pub struct Meter {

@@ -12,6 +12,9 @@ use md5::{Digest, Md5};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Proof {
+    /// Ours. With SHA-256, a download would wait for the processor.
+    Blake3(String),
+    /// etcd's.
     Sha256(String),
     Md5(String),
     /// S3's entity tag of a multipart upload.
@@ -25,6 +28,7 @@ pub(crate) enum Proof {
 }
 
 pub(crate) enum Hasher {
+    Blake3(Box<blake3::Hasher>),
     Sha256(digest::Context),
     Md5(Md5),
     Md5OfParts { parts: Vec<u8>, part: Md5, filled: u64, part_size: u64 },
@@ -35,7 +39,8 @@ pub(crate) enum Hasher {
 impl Proof {
     pub fn hasher(&self) -> Hasher {
         match self {
-            Self::Sha256(_) => Hasher::sha256(),
+            Self::Blake3(_) => Hasher::Blake3(Box::default()),
+            Self::Sha256(_) => Hasher::Sha256(digest::Context::new(&SHA256)),
             Self::Md5(_) => Hasher::Md5(Md5::new()),
             Self::Md5OfParts { part_size, .. } => {
                 Hasher::Md5OfParts { parts: Vec::new(), part: Md5::new(), filled: 0, part_size: *part_size }
@@ -47,9 +52,10 @@ impl Proof {
 
     pub fn accepts(&self, digest: &str) -> bool {
         match self {
-            Self::Sha256(wanted) | Self::Md5(wanted) | Self::Md5OfParts { tag: wanted, .. } => {
-                wanted.eq_ignore_ascii_case(digest)
-            }
+            Self::Blake3(wanted)
+            | Self::Sha256(wanted)
+            | Self::Md5(wanted)
+            | Self::Md5OfParts { tag: wanted, .. } => wanted.eq_ignore_ascii_case(digest),
             Self::Crc32(wanted) => wanted.to_string() == digest,
             Self::None => true,
         }
@@ -57,12 +63,9 @@ impl Proof {
 }
 
 impl Hasher {
-    pub fn sha256() -> Self {
-        Self::Sha256(digest::Context::new(&SHA256))
-    }
-
     pub fn update(&mut self, mut bytes: &[u8]) {
         match self {
+            Self::Blake3(context) => _ = context.update(bytes),
             Self::Sha256(context) => context.update(bytes),
             Self::Md5(context) => context.update(bytes),
             Self::Md5OfParts { parts, part, filled, part_size } => {
@@ -83,6 +86,7 @@ impl Hasher {
 
     pub fn finish(self) -> String {
         match self {
+            Self::Blake3(context) => context.finalize().to_string(),
             Self::Sha256(context) => hex::encode(context.finish()),
             Self::Md5(context) => hex::encode(context.finalize()),
             Self::Md5OfParts { mut parts, part, filled, .. } => {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use ballast_cassandra::backup::{JOB, RESTORE, TASK};
-use ballast_control::Reader;
+use ballast_control::{Reader, secret};
 use serde_json::{Value, json};
 
 use super::{follow::Place, timed};
@@ -39,6 +39,10 @@ async fn only_datacenter(place: &mut Place, resource: &Resource) -> Result<Strin
     }
 }
 
+fn unique(verb: &str) -> String {
+    format!("{}-{}", timed(verb), &secret::password().to_lowercase()[..4])
+}
+
 fn has_ended(status: &Value) -> bool {
     status["finishTime"].is_string()
 }
@@ -53,7 +57,7 @@ pub(super) async fn create(mut place: Place, resource: &Resource, name: &str, fu
 pub(super) async fn verify(place: &Place, entry: &Value) -> Result<()> {
     let (name, datacenter) = (text(&entry["metadata"]["name"]), &entry["spec"]["cassandraDatacenter"]);
     let spec = json!({"cassandraDatacenter": datacenter, "operation": "verify", "backupName": name});
-    place.run(TASK, &timed(&format!("verify-{name}")), spec, has_ended).await
+    place.run(TASK, &unique("verify"), spec, has_ended).await
 }
 
 pub(super) async fn restore(
@@ -64,5 +68,5 @@ pub(super) async fn restore(
 ) -> Result<()> {
     let datacenter = only_datacenter(&mut place, resource).await?;
     let spec = json!({"cassandraDatacenter": datacenter, "backup": backup, "tables": (!tables.is_empty()).then_some(tables)});
-    place.run(RESTORE, &timed(&format!("restore-{datacenter}")), spec, has_ended).await
+    place.run(RESTORE, &unique("restore"), spec, has_ended).await
 }

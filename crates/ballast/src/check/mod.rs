@@ -10,7 +10,7 @@ mod source;
 use std::{convert::Infallible, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::Result;
-use ballast_control::{Restarts, kind};
+use ballast_control::{Kind, Restarts, kind, merge};
 use ballast_core_api::Finding;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{Request, Response};
@@ -78,7 +78,8 @@ impl Check {
                         }
                         // It may well be in the cluster.
                         None => found.retain(|finding| {
-                            !["SecretMissing", "ConfigMapMissing"].contains(&&*finding.code)
+                            !["SecretMissing", "ConfigMapMissing", "TargetMissing", "NotGranted"]
+                                .contains(&&*finding.code)
                         }),
                     }
                     for finding in found {
@@ -96,17 +97,14 @@ impl Check {
     }
 }
 
-/// A client for which the files' Secrets and ConfigMaps are already applied. Without a cluster nothing else exists.
+/// A client for which what the files have to refer to is already applied. Without a cluster nothing else exists.
 fn over_files(sources: &[Source], namespace: &str, cluster: Option<Client>) -> Client {
     let mut given = std::collections::BTreeMap::new();
-    for object in
-        sources.iter().flat_map(|source| &source.objects).filter(|object| object["apiVersion"] == "v1")
-    {
-        let Some(kind) =
-            [kind::SECRET, kind::CONFIG_MAP].into_iter().find(|kind| object["kind"] == kind.name)
-        else {
-            continue;
-        };
+    for object in sources.iter().flat_map(|source| &source.objects) {
+        let kinds =
+            [kind::SECRET, kind::CONFIG_MAP, kind::NAMESPACE, ballast_cassandra::backup::CONFIGURATION];
+        let is_it = |kind: &Kind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name;
+        let Some(kind) = kinds.into_iter().find(is_it) else { continue };
         let (metadata, mut data) = (&object["metadata"], serde_json::Map::new());
         let entries = |key: &str| object[key].as_object().into_iter().flatten();
         data.extend(entries("data").map(|(key, value)| (key.clone(), json!(text(value)))));
@@ -114,12 +112,14 @@ fn over_files(sources: &[Source], namespace: &str, cluster: Option<Client>) -> C
             entries("stringData")
                 .map(|(key, value)| (key.clone(), json!(BASE64_STANDARD.encode(text(value))))),
         );
-        let path = format!(
-            "{}/{}",
-            kind.path(metadata["namespace"].as_str().unwrap_or(namespace)),
-            text(&metadata["name"])
-        );
-        given.insert(path, json!({"metadata": {"name": metadata["name"]}, "data": data}));
+        let within = if kind.namespaced { metadata["namespace"].as_str().unwrap_or(namespace) } else { "" };
+        let mut object = json!({
+            "metadata": {"name": metadata["name"], "annotations": metadata["annotations"]},
+            "data": data,
+            "spec": object["spec"],
+        });
+        merge::drop_nulls(&mut object);
+        given.insert(format!("{}/{}", kind.path(within), text(&metadata["name"])), object);
     }
     let given = Arc::new(given);
     let service = tower::service_fn(move |request: Request<Body>| {

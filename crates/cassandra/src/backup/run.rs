@@ -9,6 +9,7 @@ use ballast_control::{
     Action, Halt, Object, ObjectRef, Plan, Reader, Watch,
     job::{self, Effort},
     kind,
+    live::Meta,
 };
 use ballast_core_api::{Condition, Finding};
 use futures::{
@@ -20,7 +21,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{sidecar::Sidecar, site::Site, switch};
+use super::{sidecar::Sidecar, site::Site, switch, task::Started};
 use crate::{
     datacenter::{self, lock::Lock},
     names::CLUSTER_LABEL,
@@ -58,6 +59,8 @@ pub(super) struct Seen {
     pub site: Option<Site>,
     /// Its holder may write to the datacenter's part of the bucket, or restore.
     pub lock: Lock,
+    /// The lock, if its holder was deleted with `--cascade=orphan`.
+    stray_lock: Option<ObjectRef>,
     pub assignment: Assignment,
     /// By pod: the job, if the sidecar has heard of it, or why it gives no answer.
     pub jobs: BTreeMap<String, Result<Option<JobState>, String>>,
@@ -88,7 +91,7 @@ impl Seen {
         let Some(site) = Site::read(reader, &job.namespace, datacenter).await? else {
             return Ok(Self::default());
         };
-        let lock = Lock::read(reader, &site.names.backup_lock(), job, |_| true).await?;
+        let (lock, stray_lock) = turn(reader, job, &site).await?;
         let assignment = assign(&site);
         let ask = async |pod: String| {
             let state = match site.sidecar(&pod) {
@@ -98,7 +101,7 @@ impl Seen {
             (pod, state.map_err(|error| error.root_cause().to_string()))
         };
         let jobs = join_all(assignment.work.keys().cloned().map(ask)).await.into_iter().collect();
-        Ok(Self { site: Some(site), lock, assignment, jobs })
+        Ok(Self { site: Some(site), lock, stray_lock, assignment, jobs })
     }
 
     pub async fn start(&self, pods: &[String]) -> Result<()> {
@@ -153,6 +156,21 @@ impl Seen {
     }
 }
 
+async fn turn(reader: &Reader, job: &ObjectRef, site: &Site) -> Result<(Lock, Option<ObjectRef>)> {
+    // A foreground deletion takes a restore's lock while it still has the old data to put back.
+    let restores: Vec<Started> = reader.all(super::RESTORE, &job.namespace).await?;
+    let is_undoing = |other: &&Started| other.metadata.deleting() && other.status.finish_time.is_none();
+    if let Some(other) = restores.iter().filter(is_undoing).find(|other| other.metadata.uid != job.uid) {
+        return Ok((Lock::HeldBy(format!("{} {}", super::RESTORE.name, other.metadata.name)), None));
+    }
+    let mut stray = None;
+    let is_ours = |lock: &Meta| {
+        stray = Some(lock.reference(kind::CONFIG_MAP));
+        false
+    };
+    Ok((Lock::read(reader, &site.names.backup_lock(), job, is_ours).await?, stray))
+}
+
 /// One pass over a job, in the making.
 pub(super) struct Run<'a, A> {
     pub plan: Plan<A, Call>,
@@ -175,6 +193,7 @@ impl<'a, A> Run<'a, A> {
 
     /// Takes the datacenter's lock, and says whether this job has it. Waiting is no trouble: its holder will end.
     pub fn has_turn(&mut self, site: &Site) -> bool {
+        self.plan.prune(&self.seen.stray_lock);
         match &self.seen.lock {
             Lock::Free => {
                 self.plan.push(Action::Create(lock(&site.reference.namespace, &site.names.backup_lock())));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ballast_agent::cassandra::sidecar::protocol::Access;
-use ballast_cassandra_api::{BackupStorage, Medusa as Given, MedusaConfiguration};
+use ballast_cassandra_api::{BackupStorage, Medusa as Given};
 use ballast_control::{Action, Object, Plan, Reader, grant, merge::overlay, secret};
 use ballast_core_api::{Condition, Finding, Severity};
 use futures::future::join_all;
@@ -94,9 +94,7 @@ impl Medusa {
             if let Some(refusal) = grant::refusal(reader, &model.settings, route, &field).await? {
                 return Ok(Err(refusal));
             }
-            let Some(shared) =
-                reader.get::<MedusaConfiguration>(backup::CONFIGURATION, namespace, name).await?
-            else {
+            let Some(shared) = reader.get::<Value>(backup::CONFIGURATION, namespace, name).await? else {
                 let cause = format!("MedusaConfiguration {name} does not exist in namespace {namespace}.");
                 return Ok(Err(Finding::error(
                     "TargetMissing",
@@ -105,7 +103,8 @@ impl Medusa {
                     "Create it.",
                 )));
             };
-            let shared = shared.spec.storage_properties.unwrap_or_default();
+            let shared: BackupStorage =
+                serde_json::from_value(shared["spec"]["storageProperties"].clone()).unwrap_or_default();
             storage::read_secrets(reader, namespace, &shared, &mut secrets).await?;
             properties = storage::merged(&properties, &shared);
         }

@@ -53,6 +53,14 @@ fn ready(generation: u32) -> Value {
 }
 
 #[test]
+fn a_cluster_from_before_backups_keeps_its_pods() {
+    let medusa = json!({"medusa": {"storageProperties": {"storageProvider": "s3", "bucketName": "store"}}});
+    let earlier = plan(&json!({}), &Applied::default(), &ours(), &ready(2)).applied;
+    assert_eq!(plan(&medusa, &earlier, &ours(), &ready(2)).applied, earlier);
+    assert_ne!(plan(&medusa, &Applied::default(), &ours(), &ready(2)).applied, earlier);
+}
+
+#[test]
 fn a_cluster_becomes_its_datacenters() {
     let model = model(&json!({"cassandra": {
         "clusterName": "The Shop",

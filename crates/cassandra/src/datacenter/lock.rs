@@ -21,7 +21,7 @@ impl Lock {
         reader: &Reader,
         name: &str,
         asker: &ObjectRef,
-        is_ours: impl Fn(&Meta) -> bool,
+        mut is_ours: impl FnMut(&Meta) -> bool,
     ) -> Result<Self> {
         let Some(Bare { metadata }) = reader.get(kind::CONFIG_MAP, &asker.namespace, name).await? else {
             return Ok(Self::Free);

@@ -22,10 +22,12 @@ pub fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Find
         )],
         Phase::New => Vec::new(),
         // etcd may never have run, so the image and the certificates can still be corrected.
-        Phase::Founding => [identity(before, after), storage(&before.storage, &after.storage)]
-            .into_iter()
-            .flatten()
-            .collect(),
+        Phase::Founding => {
+            [identity(before, after), storage(&before.storage, &after.storage), restore(before, after)]
+                .into_iter()
+                .flatten()
+                .collect()
+        }
         Phase::Recalled | Phase::Running => {
             let findings = [
                 identity(before, after),
@@ -33,10 +35,19 @@ pub fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Find
                 tls(before, after),
                 version(before, after, applied),
                 ephemeral(before, after),
+                restore(before, after),
             ];
             findings.into_iter().flatten().collect()
         }
     }
+}
+
+fn restore(before: &Model, after: &Model) -> Option<Finding> {
+    (after.restore.is_some() && after.restore != before.restore).then(|| {
+        let cause = "This cluster has data, and only a new one starts from a snapshot.";
+        let fix = "Undo the edit. To restore, use another name, or delete the resource and its claims first.";
+        Finding::error("Immutable", "spec.bootstrap.restore", cause, fix)
+    })
 }
 
 fn identity(before: &Model, after: &Model) -> Option<Finding> {

@@ -53,6 +53,10 @@ pub fn plan(
     }
     let mut plan = Plan::new(applied.clone());
     founding::recall(cluster, &mut plan.applied);
+    // An earlier release's template has an agent that would found the cluster empty.
+    if model.restore.is_some() && plan.applied.phase == Phase::New {
+        plan.applied.pod_template = None;
+    }
     plan.applied.pod_template = Some(rollout::template_in_force(
         plan.applied.pod_template.as_ref(),
         before.map(objects::pod_template).as_ref(),

@@ -44,7 +44,7 @@ impl<'a> Medusa<'a> {
         let configuration = json!({
             "data_file_directories": [volume.join("data")], "commitlog_directory": volume.join("commitlog"),
             "saved_caches_directory": volume.join("saved_caches"), "listen_address": address, "rpc_address": address,
-            "seed_provider": [{"parameters": [{"seeds": address}]}],
+            "seed_provider": [{"class_name": "SimpleSeedProvider", "parameters": [{"seeds": address}]}],
         });
         files::write(&yaml, configuration.to_string())?;
         let script = format!(

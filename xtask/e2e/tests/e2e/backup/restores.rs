@@ -166,8 +166,8 @@ async fn fails_harmlessly(namespace: &Namespace, store: &Store, cql: &Cql) -> Re
     let key = format!("shop/{POD}/kept/meta/manifest.json");
     let (original, stray) = (store.read(&key).await?, format!("shop/{POD}/kept/data/stray/zz-1-big-Data.db"));
     store.write(&stray, "rows").await?;
-    let with_stray = |sha256: Value| {
-        let object = json!({"path": stray, "size": 4, "sha256": sha256});
+    let with_stray = |blake3: Value| {
+        let object = json!({"path": stray, "size": 4, "blake3": blake3});
         let table =
             json!({"keyspace": "sample", "columnfamily": format!("stray-{:032}", 1), "objects": [object]});
         original.replacen('[', &format!("[{table},"), 1)
@@ -182,9 +182,26 @@ async fn fails_harmlessly(namespace: &Namespace, store: &Store, cql: &Cql) -> Re
     store.write(&key, &with_stray(Value::Null)).await?;
     namespace.apply(&[job(RESTORE_JOB, "unreadable", json!({"backup": "kept"}))]).await?;
     namespace.wait_failed(RESTORE_JOB, "unreadable", "on the restored data").await?;
+    let cql = eventually("a login", async || log_in(namespace, "shop").await).await?;
+    cql.expect_rows(TABLE, 0..310).await?;
+
+    // Medusa's manifests vouch for no such file, so only Cassandra can refuse it, once the table is empty.
+    let mut manifest: Value = serde_json::from_str(&original)?;
+    let tables = manifest.as_array_mut().context("it is no list")?.iter_mut();
+    let mut objects = tables.filter_map(|table| table["objects"].as_array_mut()).flatten();
+    let is_it = |path: &str| path.contains("/pairs-") && path.ends_with("-Statistics.db");
+    let object =
+        objects.find(|object| object["path"].as_str().is_some_and(is_it)).context("no statistics")?;
+    let garbled = object["path"].as_str().unwrap_or_default().replace("/data/", "/data/stray/");
+    store.write(&garbled, "garbled").await?;
+    *object = json!({"path": garbled, "size": 7});
+    store.write(&key, &manifest.to_string()).await?;
+    let mut hasty = job(RESTORE_JOB, "garbled", json!({"backup": "kept", "tables": [TABLE]}));
+    hasty["metadata"]["annotations"] = json!({"ballast.dev/give-up-after": "3s"});
+    namespace.apply(&[hasty]).await?;
+    namespace.wait_failed(RESTORE_JOB, "garbled", "cannot stream").await?;
     store.write(&key, &original).await?;
-    eventually("the old data", async || log_in(namespace, "shop").await?.expect_rows(TABLE, 0..310).await)
-        .await
+    cql.expect_rows(TABLE, 0..310).await
 }
 
 async fn restores_tables(namespace: &Namespace) -> Result<()> {
