@@ -1,7 +1,9 @@
 //! `cargo xtask test`
 
+use std::{panic::resume_unwind, thread};
+
 use anyhow::{Context, Result};
-use ballast_sandbox::{Sandbox, Shape, files, process::Run, tools};
+use ballast_sandbox::{Sandbox, Shape, cmd, files, process::Run, tools};
 use clap::{Args, ValueEnum};
 
 use crate::{
@@ -41,6 +43,7 @@ pub fn run(options: &Options) -> Result<()> {
     if wanted(Layer::Control) || wanted(Layer::E2e) {
         ballast_sandbox::host::require_root()?;
     }
+    let fetching = wanted(Layer::E2e).then(|| thread::spawn(fetch_in_idle_time));
     if wanted(Layer::Lint) {
         stage("Linting", lint::run)?;
     }
@@ -53,13 +56,21 @@ pub fn run(options: &Options) -> Result<()> {
         let shape = Shape { nodes: 0, ..Shape::default() };
         stage("Control tests", || in_sandbox("control", shape, arguments, |_| Ok(())))?;
     }
-    if wanted(Layer::E2e) {
-        stage("Fetching Kubernetes and the databases", sandbox::fetch_for_tests)?;
+    if let Some(fetching) = fetching {
+        stage("Fetching Kubernetes and the databases", || fetching.join().unwrap_or_else(|panic| resume_unwind(panic)))?;
         let build = stage("Building the image", || image::build(Profile::Dev))?;
         let install = |sandbox: &Sandbox| build.install(sandbox, &[]);
         stage("End-to-end tests", || in_sandbox("e2e", Shape::default(), arguments, install))?;
     }
     Ok(())
+}
+
+/// The earlier layers leave the cores idle much of the time, and a first run has minutes of building to do.
+fn fetch_in_idle_time() -> Result<()> {
+    // On Linux each thread has a priority of its own, which its children inherit.
+    let thread = std::fs::read_link("/proc/thread-self")?;
+    cmd!("renice", "--priority", "19", "--pid", thread.file_name().unwrap_or_default()).run()?;
+    sandbox::fetch_for_tests()
 }
 
 fn in_sandbox(

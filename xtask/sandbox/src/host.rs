@@ -3,6 +3,7 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -49,6 +50,9 @@ pub fn prepare() -> Result<()> {
 
 /// Installs the missing programs, or names them where it cannot.
 pub fn install(wanted: &[(&str, &str)]) -> Result<()> {
+    /// apt-get refuses to run beside itself.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     let (programs, packages): (Vec<_>, Vec<_>) =
         wanted.iter().copied().filter(|(program, _)| find(program).is_err()).unzip();
     if !programs.is_empty() {
