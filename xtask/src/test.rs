@@ -57,7 +57,9 @@ pub fn run(options: &Options) -> Result<()> {
         stage("Control tests", || in_sandbox("control", shape, arguments, |_| Ok(())))?;
     }
     if let Some(fetching) = fetching {
-        stage("Fetching Kubernetes and the databases", || fetching.join().unwrap_or_else(|panic| resume_unwind(panic)))?;
+        stage("Fetching Kubernetes and the databases", || {
+            fetching.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })?;
         let build = stage("Building the image", || image::build(Profile::Dev))?;
         let install = |sandbox: &Sandbox| build.install(sandbox, &[]);
         stage("End-to-end tests", || in_sandbox("e2e", Shape::default(), arguments, install))?;

@@ -14,6 +14,7 @@ use ballast_harness::{
 };
 use ballast_sandbox::files;
 use serde_json::json;
+use tokio::process::Command;
 
 use super::{TABLE, cluster, expect_output, log_in, start};
 
@@ -85,10 +86,14 @@ async fn on_4_0_each_restores_what_the_other_wrote() -> Result<()> {
         for key in 0..28 {
             cql.session.query_unpaged("INSERT INTO sample.large (key, value) VALUES (?, ?)", (key, vec![7_u8; 2 << 20])).await?;
         }
+        for command in ["flush", "compact"] {
+            run(Command::new(folder.path().join("nodetool")).args([command, "sample", "large"]), "").await?;
+        }
 
         // As its old releases did, it names the node by its address. So this counts as another cluster's backup.
         medusa.run(&address, "", &["backup", "--backup-name=theirs"]).await?;
-        ensure!(store.read(&format!("both/{address}/theirs/meta/manifest.json")).await?.contains("-2\""), "no file has two parts");
+        let manifest = store.read(&format!("both/{address}/theirs/meta/manifest.json")).await?;
+        ensure!(manifest.contains("-2\""), "no file has two parts: {manifest}");
         cql.fill(TABLE, 100..200).await?;
         namespace.back_up("ours").await?;
         expect_output(namespace, &["backup", "create", "k8c/both", "--name=ours-full", "--full"], 0, "files").await?;
@@ -128,10 +133,13 @@ async fn restore_with_medusa(namespace: &Namespace, medusa: &Medusa<'_>) -> Resu
     };
     stop(true).await?;
     namespace.wait_until_no_pods().await?;
+    let give_to =
+        async |owner: &str| run(Command::new("chown").args(["-R", owner]).arg(&medusa.volume), "").await;
+    // Medusa looks the owner up by name, and Cassandra's user has none outside the pod.
+    give_to("0:0").await?;
     let in_a_pod = "[kubernetes]\nenabled = True\nuse_mgmt_api = True\n";
     let scratch = format!("--temp-dir={}", medusa.folder.display());
     medusa.run(POD, in_a_pod, &["restore-node", "--backup-name=ours", "--in-place", &scratch]).await?;
-    // In a pod it would have run as Cassandra's user.
-    run(tokio::process::Command::new("chown").args(["-R", "999:999"]).arg(&medusa.volume), "").await?;
+    give_to("999:999").await?;
     stop(false).await.map(drop)
 }
