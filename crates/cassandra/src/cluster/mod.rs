@@ -26,6 +26,8 @@ use crate::{backup, credentials, datacenter};
 
 pub(crate) const UPSTREAM_FINALIZER: &str = "k8ssandracluster.k8ssandra.io/finalizer";
 
+const INITIALIZED: &str = "CassandraInitialized";
+
 pub(crate) struct Cluster;
 
 /// What is remembered about a cluster. Its datacenters have records of their own, which guard the data.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Applied,
+    Applied, INITIALIZED,
     lower::{self, Origin},
     medusa::Medusa,
     merge::merge,
@@ -60,7 +60,11 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
     let mut findings = support::cluster(resource);
     let medusa =
         resource.spec.medusa.as_ref().map(|given| Medusa::resolve(given, name, &namespace, &mut findings));
-    let runs = resource.status.as_ref().is_some_and(|status| !status.datacenters.is_empty());
+    // The condition outlasts a datacenter that is deleted and made again.
+    let runs = resource.status.as_ref().is_some_and(|status| {
+        !status.datacenters.is_empty()
+            || status.conditions.iter().any(|condition| condition.kind == INITIALIZED)
+    });
     let severity = if runs { Severity::Warning } else { Severity::Error };
     findings.extend(
         medusa.iter().flat_map(|medusa| &medusa.faults).map(|fault| Finding { severity, ..fault.clone() }),

@@ -7,7 +7,7 @@ use ballast_core_api::Condition;
 use serde_json::{Map, json};
 
 use super::{
-    Applied, Call, Cluster, UPSTREAM_FINALIZER,
+    Applied, Call, Cluster, INITIALIZED, UPSTREAM_FINALIZER,
     model::{Model, removal},
     observe::{Datacenter, Observed},
 };
@@ -111,8 +111,7 @@ fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) 
         .map(|live| (live.metadata.name.clone(), json!({"cassandra": live.status})));
     plan.status = json!({"error": "None", "datacenters": reports.collect::<Map<_, _>>()});
     let previous = subject.resource.status.iter().flat_map(|status| &status.conditions);
-    plan.conditions =
-        previous.filter(|condition| condition.kind == "CassandraInitialized").cloned().collect();
+    plan.conditions = previous.filter(|condition| condition.kind == INITIALIZED).cloned().collect();
     let unready = model.datacenters.iter().find_map(|wanted| {
         let name = wanted.resource.name();
         // In the pass that takes an edit, the datacenter still describes the spec before it.
@@ -123,7 +122,7 @@ fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) 
     if let Some((reason, message)) = unready {
         plan.not_ready(reason, message);
     } else {
-        plan.set(Condition::new("CassandraInitialized", true, "Initialized", ""));
+        plan.set(Condition::new(INITIALIZED, true, "Initialized", ""));
         plan.ready("Serving", serving(model, plan.applied.observed_only));
     }
     plan.set(Condition::new("RequiresUpdate", false, "", ""));

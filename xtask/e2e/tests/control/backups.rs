@@ -32,7 +32,8 @@ async fn seed_002_is_refused_when_new_and_works_under_a_grant_when_it_already_ru
     shared.apply(&seed[..2]).await?;
     new.apply(std::slice::from_ref(&cluster)).await?;
     old.apply(&[cluster]).await?;
-    set_status(&old, K8SSANDRA_CLUSTER, "test", json!({"datacenters": {"dc1": {}}})).await?;
+    let initialized = json!({"type": "CassandraInitialized", "status": "True"});
+    set_status(&old, K8SSANDRA_CLUSTER, "test", json!({"conditions": [initialized]})).await?;
     let _rig = Rig::among(&[&shared, &new, &old]).await?;
 
     new.wait_refused(K8SSANDRA_CLUSTER, "test", "CrossNamespace").await?;

@@ -124,10 +124,10 @@ async fn a_damaged_record_stops_all_change_and_a_lost_one_is_rebuilt() -> Result
 
 #[tokio::test]
 async fn a_kind_that_is_not_acted_on_says_so() -> Result<()> {
-    const SCHEDULE: Kind =
-        Kind::new("medusa.k8ssandra.io/v1alpha1", "MedusaBackupSchedule", "medusabackupschedules");
+    const SCHEDULE: Kind = Kind::new("control.k8ssandra.io/v1alpha1", "ScheduledTask", "scheduledtasks");
     let namespace = namespace("loop-inert").await?;
-    let spec = json!({"spec": {"cronSchedule": "0 0 * * *", "backupSpec": {"cassandraDatacenter": "dc1"}}});
+    let task = json!({"name": "tidy", "datacenter": {"name": "dc1"}, "jobs": [{"name": "tidy", "command": "cleanup"}]});
+    let spec = json!({"spec": {"schedule": "0 0 * * *", "taskDetails": task}});
     namespace.apply(&[manifests::object(SCHEDULE, "nightly", spec)]).await?;
     let _rig = Rig::start(&namespace).await?;
     namespace.wait_refused(SCHEDULE, "nightly", "NotSupported").await.map(drop)
