@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use ballast_backup::{Bucket, Credentials, Progress, Storage, etcd, medusa};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -65,6 +65,11 @@ impl Source {
             let parsed = Credentials::parse(storage.provider, &read(file)?, profile.as_deref());
             storage.credentials =
                 parsed.map_err(|fault| anyhow!("the credentials in {} {fault}", file.display()))?;
+            ensure!(
+                !matches!(storage.credentials, Credentials::Ambient),
+                "{} holds no credentials",
+                file.display()
+            );
         }
         if let Some(file) = &self.ca {
             storage.authorities.extend(["\n".into(), read(file)?]);
