@@ -75,6 +75,8 @@ async fn a_stopped_leader_hands_over_and_a_frozen_one_is_replaced() -> Result<()
 
     namespace.apply(&manifests::example("minio.yaml")?).await?;
     namespace.wait(kind::STATEFUL_SET, "store-pool-0", "exist", |_| true).await?;
+    // The API server has the set before the operator has its reply, and has logged it.
+    namespace.settle(std::time::Duration::from_secs(2)).await?;
     signal(&first, Signal::SIGTERM)?;
     let first = first.wait_with_output().await?;
     ensure!(first.status.success(), "{first:?}");
