@@ -15,6 +15,9 @@ namespaces: []
 
 clusterDomain: cluster.local
 
+# How many clusters may restart their pods at once. Zero means any number.
+maxRestarts: 0
+
 # Install and upgrade the CRDs. Uninstalling never deletes them.
 installCRDs: true
 

@@ -19,6 +19,8 @@ enum Task {
     Demo,
     /// Run the linters and every layer of tests.
     Test(test::Options),
+    /// Run the long scenarios against real databases.
+    Soak(test::Soak),
     /// Build the static binary and the image into dist/.
     Dist(dist::Options),
     /// Time the commands, and each database from its manifest to its first write, each beside a baseline.
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
+        Task::Soak(options) => test::soak(options),
         Task::Dist(options) => dist::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Sandbox(options) => sandbox::run(options),

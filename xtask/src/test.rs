@@ -1,9 +1,9 @@
-//! `cargo xtask test`
+//! `cargo xtask test` and `cargo xtask soak`
 
 use std::{panic::resume_unwind, thread};
 
 use anyhow::{Context, Result};
-use ballast_sandbox::{Sandbox, Shape, cmd, files, process::Run, tools};
+use ballast_sandbox::{Sandbox, Shape, cmd, files, images, process::Run, tools};
 use clap::{Args, ValueEnum};
 
 use crate::{
@@ -23,6 +23,12 @@ pub struct Options {
     /// For the test runner, such as part of a test's name.
     #[arg(last = true)]
     arguments: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Soak {
+    /// Parts of the names of the scenarios to run. The default is all of them.
+    names: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -65,6 +71,13 @@ pub fn run(options: &Options) -> Result<()> {
         stage("End-to-end tests", || in_sandbox("e2e", Shape::default(), arguments, install))?;
     }
     Ok(())
+}
+
+/// The end-to-end tests that are marked `ignore`, since together they take too long for every change.
+pub fn soak(Soak { mut names }: Soak) -> Result<()> {
+    sandbox::fetch(&images::SOAKED)?;
+    names.push("--ignored".into());
+    run(&Options { layers: vec![Layer::E2e], arguments: names })
 }
 
 /// The earlier layers leave the cores idle much of the time, and a first run has minutes of building to do.

@@ -16,10 +16,10 @@ pub(crate) const SHIM_JAR: &str = "shim.jar";
 #[derive(Debug, clap::Args)]
 pub struct Install {
     /// The directory to copy into. The binary is named `ballast` there.
-    directory: PathBuf,
+    pub(crate) directory: PathBuf,
     /// Also copy the jars that Cassandra's agent loads into the JVM.
     #[arg(long)]
-    jars: bool,
+    pub(crate) jars: bool,
 }
 
 impl Install {

@@ -20,6 +20,8 @@ pub enum Command {
     WaitForNames(names::Wait),
     /// Start etcd, on an empty volume only when ordered to.
     Etcd(etcd::Launch),
+    /// Restart etcd in its pod, to recover a cluster from it.
+    EtcdRestart(etcd::recovery::Restart),
     /// Check the drives of a MinIO server, and wait for its peers' names.
     MinioPrepare(minio::Prepare),
 }
@@ -31,6 +33,7 @@ pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
         Command::Cassandra(command) => command.run(),
         Command::WaitForNames(wait) => wait.run(),
         Command::Etcd(launch) => launch.run(),
+        Command::EtcdRestart(restart) => restart.run(),
         Command::MinioPrepare(prepare) => prepare.run(),
     }
 }

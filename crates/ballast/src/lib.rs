@@ -5,6 +5,7 @@ mod check;
 mod connection;
 mod convert;
 mod daily;
+mod follow;
 mod inert;
 pub mod install;
 mod operator;
@@ -37,6 +38,12 @@ enum Command {
     Status(daily::Status),
     /// Say why a cluster is not ready, and how to mend it.
     Why(daily::Why),
+    /// Release a restart that waits, or else restart a cluster's pods.
+    Restart(daily::Restart),
+    /// Give a member that is down new volumes, and refill it from the others.
+    Replace(daily::Replace),
+    /// Bring back an etcd cluster that has lost its quorum for good.
+    Recover(daily::Recover),
     /// Take, list and verify backups.
     #[command(subcommand)]
     Backup(Box<backup::Backup>),
@@ -120,6 +127,9 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Check(check) => return runtime()?.block_on(check.run()),
         Command::Status(status) => runtime()?.block_on(status.run())?,
         Command::Why(why) => return runtime()?.block_on(why.run()),
+        Command::Restart(restart) => runtime()?.block_on(restart.run())?,
+        Command::Replace(replace) => runtime()?.block_on(replace.run())?,
+        Command::Recover(recover) => runtime()?.block_on(recover.run())?,
         Command::Report(report) => runtime()?.block_on(report.run())?,
         Command::Convert(convert) => return convert.run(),
         Command::Completions { shell } => {

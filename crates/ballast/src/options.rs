@@ -69,6 +69,9 @@ pub struct Cluster {
     /// Work only in these namespaces, separated by commas, with no permission outside them.
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     namespaces: Vec<String>,
+    /// How many clusters may restart their pods at once. Zero means any number.
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    max_restarts: usize,
 }
 
 impl Cluster {
@@ -76,6 +79,7 @@ impl Cluster {
         Settings {
             cluster_domain: self.domain.trim_matches('.').into(),
             namespaces: distinct(&self.namespaces),
+            max_restarts: self.max_restarts,
             ..self.images.settings()
         }
     }

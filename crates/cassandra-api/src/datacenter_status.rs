@@ -54,6 +54,9 @@ pub struct CassandraDatacenterStatus {
     /// The `metadata.generation` that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// A restart of the pods that waits or is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<ballast_core_api::RestartStatus>,
     /// What is wrong with the spec or has no effect, and how to mend it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,

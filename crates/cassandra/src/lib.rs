@@ -28,3 +28,5 @@ pub fn system() -> System {
         .collect(),
     }
 }
+
+pub const DATACENTER: ballast_control::Kind = datacenter::KIND;

@@ -29,6 +29,22 @@ impl Api {
         Ok(self.send(request).await?.map_or(Value::Array(Vec::new()), |mut list| list["items"].take()))
     }
 
+    pub async fn serves(&self, kind: Kind, namespace: &str) -> Result<bool> {
+        Ok(self
+            .send(http::Request::get(format!("{}?limit=1", kind.path(namespace))).body(Vec::new())?)
+            .await?
+            .is_some())
+    }
+
+    pub async fn log(&self, namespace: &str, pod: &str, container: &str) -> Result<String> {
+        let path = format!(
+            "{}/{pod}/log?container={container}&tailLines=200&limitBytes=262144",
+            crate::kind::POD.path(namespace)
+        );
+        Ok(tokio::time::timeout(TIMEOUT, self.0.request_text(http::Request::get(path).body(Vec::new())?))
+            .await??)
+    }
+
     pub async fn create(&self, kind: Kind, namespace: &str, body: &Value) -> Result<Value> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         let request = Request::new(kind.path(namespace)).create(&params, serde_json::to_vec(body)?)?;
@@ -56,9 +72,14 @@ impl Api {
         .await
     }
 
-    pub async fn delete(&self, target: &ObjectRef) -> Result<Option<Value>> {
+    pub async fn delete(
+        &self,
+        target: &ObjectRef,
+        grace_period_seconds: Option<u32>,
+    ) -> Result<Option<Value>> {
         let same_object = Preconditions { uid: Some(target.uid.clone()), resource_version: None };
-        let params = DeleteParams::background().preconditions(same_object);
+        let params =
+            DeleteParams { grace_period_seconds, ..DeleteParams::background().preconditions(same_object) };
         self.send(Request::new(target.kind.path(&target.namespace)).delete(&target.name, &params)?).await
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     GoodBackup, Kind, Object, ObjectRef, Plan, Reader, Restarts, Rule, Settings, Watch, Writer,
-    diagnosis::Workload,
+    diagnosis::Workload, directive::Directives,
 };
 
 /// How one kind is run. A pass over a resource goes:
@@ -64,6 +64,11 @@ pub trait Driver: Sized + 'static {
     /// The names of the Secrets whose content calls generate, for `ballast render`.
     fn generated_secrets(_model: &Self::Model) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The kind, namespace and name of the resource that this one is part of. A pause of that one pauses it too.
+    fn parent(_manifest: &Value) -> Option<(Kind, &str, &str)> {
+        None
     }
 
     /// Whether the data, and so the Applied record, stays when the resource is deleted.
@@ -175,5 +180,6 @@ pub struct Subject<'a, D: Driver> {
     /// The model that `model` replaces, in the one pass that accepts an edit.
     pub before: Option<&'a D::Model>,
     pub applied: &'a D::Applied,
+    pub directives: &'a Directives,
     pub now: Timestamp,
 }

@@ -3,8 +3,11 @@
 //! Start at [`Driver`], which a system implements for each kind that it runs.
 
 mod api;
+pub mod budget;
 mod cache;
+pub mod certificates;
 pub mod diagnosis;
+pub mod directive;
 mod driver;
 pub mod grant;
 mod halt;
@@ -28,6 +31,7 @@ mod settings;
 pub mod spelling;
 mod system;
 pub mod trust;
+pub mod volume;
 mod writer;
 
 pub use cache::Watch;

@@ -70,6 +70,13 @@ impl Meta {
         }
     }
 
+    pub fn is_selected_by(&self, selector: &Value) -> bool {
+        let mut labels = selector["matchLabels"].as_object().into_iter().flatten();
+        let mut expressions = selector["matchExpressions"].as_array().into_iter().flatten();
+        labels.all(|(key, value)| self.label(key) == value.as_str())
+            && expressions.all(|expression| self.satisfies(expression))
+    }
+
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
@@ -210,6 +217,19 @@ impl Pod {
 
     pub fn ready(&self) -> bool {
         !self.metadata.deleting() && self.condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+
+    /// Only the node controller leaves these two conditions at odds.
+    pub fn has_lost_its_node(&self) -> bool {
+        let holds = |kind| self.condition(kind).is_some_and(|condition| condition.status == "True");
+        holds("ContainersReady") && !holds("Ready") && self.spec["readinessGates"].is_null()
+    }
+
+    /// Whether it cannot be scheduled, and its volume rules out some node.
+    pub fn is_tied_to_a_node(&self) -> bool {
+        let signs = ["volume node affinity", "PersistentVolume's node affinity"];
+        self.condition("PodScheduled")
+            .is_some_and(|scheduled| signs.iter().any(|sign| scheduled.message.contains(sign)))
     }
 
     pub fn container(&self, name: &str) -> Option<&ContainerStatus> {

@@ -3,10 +3,15 @@
 use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose,
+};
+use rustls::{
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::CertifiedKey,
 };
 use x509_parser::{extensions::GeneralName, pem::parse_x509_pem};
 
@@ -31,7 +36,7 @@ pub enum Usage {
 }
 
 /// A certificate and its key. Its `Debug` shows neither.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Pair {
     pub certificate: String,
     pub key: String,
@@ -118,7 +123,51 @@ pub fn details(certificate: &str) -> Result<Details> {
     })
 }
 
+/// Each certificate in some PEM text, in one spelling.
+pub fn split(pem: &str) -> impl Iterator<Item = String> {
+    chain(pem).into_iter().map(|certificate| {
+        let lines: Vec<_> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
+        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    })
+}
+
+/// Whether `authority` is one of a chain's certificates, or has signed one.
+pub fn vouches(authority: &str, certificates: &str) -> bool {
+    let Some(authority) = chain(authority).pop() else { return false };
+    let Ok((_, signer)) = x509_parser::parse_x509_certificate(&authority) else { return false };
+    chain(certificates).iter().any(|certificate| {
+        let parsed = x509_parser::parse_x509_certificate(certificate);
+        *certificate == authority
+            || parsed.is_ok_and(|(_, signed)| signed.verify_signature(Some(signer.public_key())).is_ok())
+    })
+}
+
+fn chain(pem: &str) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect()
+}
+
+impl Pair {
+    /// Whether the key is known to be another certificate's.
+    pub fn is_mismatched(&self) -> bool {
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
+        PrivateKeyDer::from_pem_slice(self.key.as_bytes()).is_ok_and(|key| {
+            matches!(
+                CertifiedKey::from_der(chain(&self.certificate), key, &provider),
+                Err(rustls::Error::InconsistentKeys(_))
+            )
+        })
+    }
+}
+
 impl Details {
+    /// Whether it has just these names, and is not due for renewal.
+    pub fn is_current(&self, names: &[String], now: Timestamp) -> bool {
+        let mut wanted = names.iter().filter(|name| name.parse::<std::net::IpAddr>().is_err());
+        now < self.renew_at()
+            && wanted.all(|name| self.dns_names.contains(name))
+            && self.dns_names.iter().all(|name| names.contains(name))
+    }
+
     /// Two thirds into its life.
     pub fn renew_at(&self) -> Timestamp {
         self.not_after - self.not_after.duration_since(self.not_before) / 3

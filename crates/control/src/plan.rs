@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use ballast_core_api::{Condition, Finding};
 use serde_json::{Value, json};
 
-use crate::{Object, ObjectRef};
+use crate::{Object, ObjectRef, rollout::Due};
 
 /// Its `Display` is one line for each step, condition and finding, which suits snapshot tests.
 #[derive(Debug)]
@@ -19,6 +19,9 @@ pub struct Plan<Applied, Call> {
     pub conditions: Vec<Condition>,
     /// What only the live cluster shows. An error makes `Ready` false, but stops no step.
     pub findings: Vec<Finding>,
+    /// Why one of the pass's requests is not carried out.
+    pub refusals: Vec<Finding>,
+    pub restart: Option<Due>,
     /// When to look again even if nothing wakes the loop.
     pub recheck: Option<Duration>,
 }
@@ -41,6 +44,8 @@ pub enum Action<Call> {
     /// Replaces the status of a child that has no driver of its own.
     SetStatus(ObjectRef, Value),
     Delete(ObjectRef),
+    /// Deletes a pod without waiting for its kubelet, which may never answer.
+    Abandon(ObjectRef),
     /// Adds a finalizer to an object, or removes it.
     Finalizer {
         on: ObjectRef,
@@ -58,6 +63,8 @@ impl<Applied, Call> Plan<Applied, Call> {
             status: json!({}),
             conditions: Vec::new(),
             findings: Vec::new(),
+            refusals: Vec::new(),
+            restart: None,
             recheck: None,
         }
     }
@@ -134,6 +141,7 @@ impl<Call: fmt::Debug> fmt::Display for Action<Call> {
             Self::Patch(target, _) => write!(f, "patch {target}"),
             Self::SetStatus(target, _) => write!(f, "set the status of {target}"),
             Self::Delete(target) => write!(f, "delete {target}"),
+            Self::Abandon(target) => write!(f, "abandon {target}"),
             Self::Finalizer { on, name, present: true } => write!(f, "add finalizer {name} to {on}"),
             Self::Finalizer { on, name, present: false } => write!(f, "remove finalizer {name} from {on}"),
             Self::Call(call) => write!(f, "call {call:?}"),
@@ -149,7 +157,7 @@ impl<Applied, Call: fmt::Debug> fmt::Display for Plan<Applied, Call> {
         for Condition { kind, status, reason, message, .. } in &self.conditions {
             writeln!(f, "{}", format!("{kind}={status:?} {reason} {message}").trim_end())?;
         }
-        for finding in &self.findings {
+        for finding in self.findings.iter().chain(&self.refusals) {
             writeln!(f, "{:?} {} {finding}", finding.severity, finding.code)?;
         }
         Ok(())

@@ -45,6 +45,12 @@ pub fn agent_installer(name: &str, volume: &str, options: &[&str], settings: &Se
     installer
 }
 
+/// An affinity by which the pods with these labels prefer different nodes.
+pub fn apart(labels: &Value) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
+    json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]}})
+}
+
 /// An environment variable that holds a field of the pod, such as `status.podIP`.
 pub fn field_env(name: &str, field: &str) -> Value {
     json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": field}}})

@@ -106,7 +106,17 @@ impl Reader {
         Ok(format!("\n{}", roots.unwrap_or_default()["data"]["ca.crt"].as_str().unwrap_or_default()))
     }
 
-    /// Every resource of one of Ballast's own kinds in a namespace.
+    /// The end of a container's log.
+    pub async fn log(&self, namespace: &str, pod: &str, container: &str) -> Result<String> {
+        self.api.log(namespace, pod, container).await
+    }
+
+    /// Whether the API server has another project's kind.
+    pub async fn serves(&self, kind: Kind, namespace: &str) -> Result<bool> {
+        self.api.serves(kind, namespace).await
+    }
+
+    /// Every resource of one of Ballast's own kinds in a namespace, or others' disruption budgets.
     pub async fn all<T: DeserializeOwned>(&self, kind: Kind, namespace: &str) -> Result<Vec<T>> {
         self.list(Topic::namespace(kind, namespace)).await
     }

@@ -16,6 +16,24 @@ pub fn template_in_force(recorded: Option<&Value>, before: Option<&Value>, wante
     }
 }
 
+/// Serving pods that lack a change. A plan says so in every pass until none is left.
+#[derive(Clone, Debug)]
+pub struct Due {
+    pub pods: Vec<String>,
+    /// Whether the pass's [`Leave`](crate::directive::Leave) keeps the restart back.
+    pub held: bool,
+    pub field: &'static str,
+    /// As a sentence.
+    pub reason: &'static str,
+}
+
+impl Due {
+    pub fn of(pods: impl IntoIterator<Item = impl Into<String>>, held: bool) -> Option<Self> {
+        let pods: Vec<_> = pods.into_iter().map(Into::into).collect();
+        (!pods.is_empty()).then_some(Self { pods, held, field: "spec", reason: "Pods have to restart." })
+    }
+}
+
 /// One member that should exist.
 #[derive(Clone, Copy, Debug)]
 pub struct Member<'a> {

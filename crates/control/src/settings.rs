@@ -11,6 +11,8 @@ pub struct Settings {
     pub cluster_domain: String,
     /// The only namespaces to work in. Empty means all of them.
     pub namespaces: Vec<String>,
+    /// How many clusters may restart their pods at once. Zero means any number.
+    pub max_restarts: usize,
 }
 
 impl Default for Settings {
@@ -21,6 +23,7 @@ impl Default for Settings {
             pull_secrets: Vec::new(),
             cluster_domain: "cluster.local".into(),
             namespaces: Vec::new(),
+            max_restarts: 0,
         }
     }
 }

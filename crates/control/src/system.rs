@@ -10,7 +10,9 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use crate::{
-    Driver, GoodBackup, Kind, Object, Preview, Settings, Watch, kind,
+    Driver, GoodBackup, Kind, Object, Preview, Settings, Watch,
+    directive::{self, Policy},
+    kind,
     runtime::{
         inspect,
         pass::{self, Next, Pass},
@@ -154,7 +156,10 @@ fn render<D: Driver>(manifest: &Value, settings: &Settings) -> Rendered {
         Ok(resource) => resource,
         Err(finding) => return Rendered { objects: Vec::new(), findings: vec![finding] },
     };
-    let resolved = D::resolve(&resource, settings);
+    let mut resolved = D::resolve(&resource, settings);
+    if D::IS_DATABASE {
+        Policy::read(&directive::annotations(manifest), &mut resolved.findings);
+    }
     let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or_default();
     let generated = |name: String| {
         let note = json!({"ballast.dev/generated": "The operator fills this in."});

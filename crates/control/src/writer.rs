@@ -101,10 +101,14 @@ impl Writer {
 
     /// Deletes this incarnation of the object, and never a successor of the same name.
     pub async fn delete(&self, target: &ObjectRef) -> Result<()> {
-        let reply = self.reader.api.delete(target).await?;
+        self.delete_within(target, None).await
+    }
+
+    pub(crate) async fn delete_within(&self, target: &ObjectRef, seconds: Option<u32>) -> Result<()> {
+        let reply = self.reader.api.delete(target, seconds).await?;
         tracing::info!(object = %target, "deleted");
         match reply {
-            Some(mut object) if object["metadata"]["deletionTimestamp"].is_string() => {
+            Some(mut object) if object["metadata"]["deletionTimestamp"].is_string() && seconds.is_none() => {
                 self.reader.cache.put_reply(target.kind, &mut object);
             }
             _ => {

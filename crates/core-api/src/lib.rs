@@ -12,6 +12,7 @@ mod finding;
 mod progress;
 mod quantity;
 mod reference;
+mod restart;
 
 pub use condition::{Condition, ConditionStatus};
 pub use crd::{Definition, add_root_field, rule};
@@ -21,6 +22,7 @@ pub use finding::{Finding, Severity};
 pub use progress::Progress;
 pub use quantity::Quantity;
 pub use reference::{LocalRef, Metadata, StringMap};
+pub use restart::RestartStatus;
 
 /// An RFC 3339 time, kept as it was written.
 pub type Time = Core<k8s_openapi::apimachinery::pkg::apis::meta::v1::Time>;

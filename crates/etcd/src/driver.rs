@@ -1,6 +1,6 @@
 //! One driver, for either API. They differ in how a spec is read and how status is spelled.
 
-use std::marker::PhantomData;
+use std::{collections::BTreeSet, marker::PhantomData};
 
 use anyhow::Result;
 use ballast_control::{
@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 use crate::{
     applied::Applied,
     call::Call,
+    defrag,
     model::{self, CLIENT_PORT, Model},
-    objects::{self, MEMBER},
+    objects::{self, MEMBER, certificates::CERTIFICATE},
     observe::{self, Answer, Observed, Seat},
     plan,
 };
@@ -70,15 +71,21 @@ impl<R: Resource> Driver for Etcd<R> {
     type Call = Call;
 
     fn watches() -> Vec<Watch> {
-        let whole = [R::WORKLOAD, kind::SERVICE, kind::CONFIG_MAP, kind::DISRUPTION_BUDGET].map(Watch::all);
+        let whole = [R::WORKLOAD, defrag::KIND, kind::SERVICE, kind::CONFIG_MAP, kind::DISRUPTION_BUDGET]
+            .map(Watch::all);
         whole.into_iter().chain([kind::POD, kind::CLAIM].map(|kind| Watch::labelled(kind, MANAGED))).collect()
     }
 
     fn rules() -> Vec<Rule> {
-        (R::WORKLOAD == MEMBER)
-            .then_some(Rule::new(MEMBER, &["patch"]).subresource("status"))
-            .into_iter()
-            .collect()
+        let common = [
+            Rule::new(kind::POD, &["get"]).subresource("log"),
+            Rule::new(kind::POD, &["patch"]).subresource("ephemeralcontainers"),
+        ];
+        let own = [
+            Rule::new(MEMBER, &["patch"]).subresource("status"),
+            Rule::new(CERTIFICATE, &["get", "list", "create", "patch"]),
+        ];
+        common.into_iter().chain(own.into_iter().filter(|_| R::WORKLOAD == MEMBER)).collect()
     }
 
     fn resolve(resource: &R, settings: &Settings) -> Resolved<Model> {
@@ -97,6 +104,16 @@ impl<R: Resource> Driver for Etcd<R> {
         }
     }
 
+    fn generated_secrets(model: &Model) -> Vec<String> {
+        let issued = model.certificate_requests().into_iter().filter(|_| model.upkeep.issues);
+        let names = issued.flat_map(|request| [request.authority.secret, request.secret.name.clone()]);
+        names
+            .chain(model.tls.is_used().then(|| model.certificates_copy()))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
     fn outlives_resource(model: &Model) -> bool {
         model.storage.claim().is_some()
     }
@@ -106,12 +123,14 @@ impl<R: Resource> Driver for Etcd<R> {
     }
 
     async fn observe(subject: &Subject<'_, Self>, reader: &Reader) -> Result<Observed> {
-        let observed = observe::observe(subject.model, subject.applied, subject.reference, reader).await?;
+        let observed =
+            observe::observe(subject.model, subject.applied, subject.reference, subject.directives, reader)
+                .await?;
         Ok(Observed { reported: subject.resource.reported(), ..observed })
     }
 
     fn plan(subject: &Subject<'_, Self>, observed: &Observed) -> Plan<Applied, Call> {
-        plan::plan(subject.model, subject.before, subject.applied, observed, subject.now)
+        plan::plan(subject.model, subject.before, subject.applied, observed, subject.directives, subject.now)
     }
 
     fn workload<'a>(_: &Model, observed: &'a Observed) -> Workload<'a> {
@@ -131,7 +150,12 @@ impl<R: Resource> Driver for Etcd<R> {
     }
 
     async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
-        Ok(observe::secrets::read(model, reader).await?.faults)
+        let mut faults = observe::secrets::read(model, reader).await?.faults;
+        let issued = || model.tls.secrets().filter(|secret| model.upkeep.issues || secret.issuer.is_some());
+        faults.retain(|fault| {
+            fault.code != "SecretMissing" || issued().all(|secret| secret.field != fault.field)
+        });
+        Ok(faults)
     }
 
     fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Restarts> {
@@ -147,4 +171,34 @@ impl<R: Resource> Driver for Etcd<R> {
     ) -> Result<()> {
         call.perform(subject.model, observed, writer).await
     }
+}
+
+/// A cluster of the other API serves if the request's own has none of that name.
+pub async fn find(
+    reader: &Reader,
+    namespace: &str,
+    name: &str,
+    old: bool,
+    settings: &Settings,
+) -> Result<Result<Model, Finding>> {
+    async fn read<R: Resource>(
+        reader: &Reader,
+        namespace: &str,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<Option<Model>> {
+        Ok(reader
+            .get::<R>(R::KIND, namespace, name)
+            .await?
+            .and_then(|cluster| cluster.resolve(settings).model))
+    }
+    let older = read::<v1alpha1::EtcdCluster>(reader, namespace, name, settings).await?;
+    let newer = read::<v1alpha2::EtcdCluster>(reader, namespace, name, settings).await?;
+    let missing = Finding::error(
+        "TargetMissing",
+        "spec.clusterRef.name",
+        format!("EtcdCluster {name} does not exist."),
+        "Create it, or correct the name.",
+    );
+    Ok(if old { older.or(newer) } else { newer.or(older) }.ok_or(missing))
 }

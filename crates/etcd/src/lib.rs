@@ -7,6 +7,7 @@ mod applied;
 pub mod backup;
 mod call;
 mod client;
+mod defrag;
 mod driver;
 mod model;
 mod objects;
@@ -19,6 +20,7 @@ use ballast_control::{Controller, System};
 use ballast_etcd_api::{v1alpha1, v1alpha2};
 
 use crate::driver::Etcd;
+pub use crate::{defrag::KIND as DEFRAG, plan::BEST as BEST_SURVIVOR};
 
 pub fn system() -> System {
     System {
@@ -31,6 +33,7 @@ pub fn system() -> System {
         controllers: vec![
             Controller::of::<Etcd<v1alpha1::EtcdCluster>>(),
             Controller::of::<Etcd<v1alpha2::EtcdCluster>>(),
+            Controller::of::<defrag::Defrag>(),
         ]
         .into_iter()
         .chain(backup::controllers())

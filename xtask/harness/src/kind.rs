@@ -5,6 +5,7 @@ pub use ballast_cassandra::backup::{
     RESTORE as RESTORE_JOB, SCHEDULE as MEDUSA_SCHEDULE, TASK as MEDUSA_TASK,
 };
 pub use ballast_control::{Kind, kind::*};
+pub use ballast_etcd::DEFRAG as ETCD_DEFRAG;
 pub use ballast_etcd::backup::{BACKUP as ETCD_BACKUP, SCHEDULE as ETCD_SCHEDULE, SNAPSHOT as ETCD_SNAPSHOT};
 
 pub const CASSANDRA_DATACENTER: Kind =

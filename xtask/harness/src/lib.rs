@@ -5,6 +5,7 @@ pub mod backup;
 pub mod cassandra;
 pub mod etcd;
 pub mod kind;
+mod load;
 pub mod manifests;
 pub mod minio;
 mod namespace;
@@ -28,6 +29,7 @@ use tokio::sync::RwLock;
 
 pub use crate::{
     audit::{Mark, Write},
+    load::Writer,
     namespace::{Namespace, condition, finding, is_ready},
     program::{kubectl, run},
     wait::{eventually, within},

@@ -80,6 +80,10 @@ impl Namespace {
         Ok(json!(self.api(kind).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?))
     }
 
+    pub async fn annotate(&self, kind: Kind, name: &str, annotations: Value) -> Result<()> {
+        self.patch(kind, name, json!({"metadata": {"annotations": annotations}})).await.map(drop)
+    }
+
     pub async fn find(&self, kind: Kind, name: &str) -> Result<Option<Value>> {
         Ok(self.api(kind).get_opt(name).await?.map(|object| json!(object)))
     }
@@ -177,6 +181,17 @@ impl Namespace {
     pub async fn pod_ips(&self, labels: &str) -> Result<Vec<String>> {
         let pods = self.list(kind::POD, labels).await?;
         Ok(pods.iter().filter_map(|pod| pod["status"]["podIP"].as_str().map(String::from)).collect())
+    }
+
+    /// Where each volume is on the machine, in the order of their claims' names.
+    pub async fn volume_folders(&self) -> Result<Vec<std::path::PathBuf>> {
+        let mut folders = Vec::new();
+        for claim in self.list(kind::CLAIM, "").await? {
+            let volume =
+                self.get(kind::VOLUME, claim["spec"]["volumeName"].as_str().context("unbound")?).await?;
+            folders.push(volume["spec"]["local"]["path"].as_str().context("not local")?.into());
+        }
+        Ok(folders)
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {

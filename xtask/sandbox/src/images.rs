@@ -25,12 +25,26 @@ pub const CASSANDRA_3_11: &str = "cassandra:3.11.17";
 pub const CASSANDRA_4_0: &str = "cassandra:4.0.17";
 pub const CASSANDRA_4_1: &str = "cassandra:4.1.10";
 pub const CASSANDRA_5_0: &str = "cassandra:5.0.9";
+/// The same release with its program under another name and no shell, as forks have it.
+pub const MINIO_FORK: &str = "localhost/fork:RELEASE.2025-01-20T14-49-07Z";
 pub const BUSYBOX: &str = "busybox:1.35";
 pub(crate) const PAUSE: &str = "registry.k8s.io/pause:3.10";
 
 /// Nothing can be fetched inside the sandbox, so these are built before the tests start.
-pub const TESTED: [&str; 8] =
-    [ETCD, ETCD_3_5_12, ETCD_3_6, MINIO, CASSANDRA_3_11, CASSANDRA_4_0, CASSANDRA_4_1, CASSANDRA_5_0];
+pub const TESTED: [&str; 9] = [
+    ETCD,
+    ETCD_3_5_12,
+    ETCD_3_6,
+    MINIO,
+    MINIO_FORK,
+    CASSANDRA_3_11,
+    CASSANDRA_4_0,
+    CASSANDRA_4_1,
+    CASSANDRA_5_0,
+];
+
+/// What the long scenarios need besides.
+pub const SOAKED: [&str; 2] = ["quay.io/coreos/etcd:v3.5.32", "quay.io/coreos/etcd:v3.7.4"];
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -56,6 +70,7 @@ pub fn archive(reference: &str) -> Result<PathBuf> {
         "busybox" => busybox,
         "cassandra" => cassandra,
         "etcd" => etcd,
+        "fork" => minio_fork,
         "minio" => minio,
         "pause" => pause,
         _ => bail!("the sandbox builds images of cassandra, etcd, minio and busybox, but not {reference}"),
@@ -136,6 +151,13 @@ fn minio(tag: &str, root: &Path) -> Result<Value> {
     userland(root)?;
     files::copy(&tools::conda(&format!("minio-{tag}"))?.join("bin/minio"), &root.join("usr/bin/minio"))?;
     Ok(json!({"Entrypoint": ["/usr/bin/minio"]}))
+}
+
+fn minio_fork(tag: &str, root: &Path) -> Result<Value> {
+    minio(tag, root)?;
+    fs::rename(root.join("usr/bin/minio"), root.join("usr/bin/fork"))?;
+    files::remove_folder(&root.join("bin"))?;
+    Ok(json!({"Entrypoint": ["/usr/bin/fork"]}))
 }
 
 fn cassandra(version: &str, root: &Path) -> Result<Value> {

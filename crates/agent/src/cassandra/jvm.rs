@@ -11,7 +11,7 @@ use nix::{
 use super::{
     agent::Agent,
     flags,
-    protocol::{LIVE_CONFIG_DIR, TOOLS_DIR},
+    protocol::{LIVE_CONFIG_DIR, Order, TOOLS_DIR},
     settings::Settings,
 };
 use crate::install::{JOLOKIA_JAR, SHIM_JAR};
@@ -34,6 +34,8 @@ pub fn start(agent: &Agent, closed: bool, founding: bool) -> Result<Pid> {
     // Without -R the launcher refuses group 0, which is every pod's on OpenShift.
     command.args(["-f", "-R"]);
     command.args(CLOSED.iter().filter(|_| closed)).args(FOUNDING.iter().filter(|_| founding));
+    let replaced = agent.facts().volume.pending().and_then(Order::replaces).map(String::from);
+    command.args(replaced.map(|address| format!("-Dcassandra.replace_address_first_boot={address}")));
     command
         .env("CASSANDRA_CONF", LIVE_CONFIG_DIR)
         .env("JVM_OPTS", format!("{inherited} -javaagent:{TOOLS_DIR}/{SHIM_JAR}={TOOLS_DIR}/{JOLOKIA_JAR}"))

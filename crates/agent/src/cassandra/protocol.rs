@@ -137,6 +137,12 @@ pub enum Order {
         /// Empty lets Cassandra choose.
         tokens: Vec<String>,
     },
+    /// Take over a dead node's tokens, and stream their data from the other replicas.
+    Replace {
+        seeds: Vec<IpAddr>,
+        /// Where the ring last knew that node.
+        address: String,
+    },
 }
 
 impl Order {
@@ -145,13 +151,19 @@ impl Order {
     }
 
     pub fn seeds(&self) -> &[IpAddr] {
-        let (Self::Found { seeds, .. } | Self::Join { seeds, .. }) = self;
+        let (Self::Found { seeds, .. } | Self::Join { seeds, .. } | Self::Replace { seeds, .. }) = self;
         seeds
     }
 
     pub fn tokens(&self) -> &[String] {
-        let (Self::Found { tokens, .. } | Self::Join { tokens, .. }) = self;
-        tokens
+        match self {
+            Self::Found { tokens, .. } | Self::Join { tokens, .. } => tokens,
+            Self::Replace { .. } => &[],
+        }
+    }
+
+    pub fn replaces(&self) -> Option<&str> {
+        if let Self::Replace { address, .. } = self { Some(address) } else { None }
     }
 }
 

@@ -132,6 +132,9 @@ fn set_tokens(yaml: &mut Yaml, order: &Order) {
         // Tokens that the user gave this very pod win.
         yaml.entry("initial_token").or_insert_with(|| order.tokens().join(",").into());
     }
+    if order.replaces().is_some() {
+        yaml.remove("initial_token");
+    }
     if order.is_founding() {
         // Allocation looks at the ring, and founders that start together would all see the same empty one.
         yaml.retain(|key, _| !key.starts_with("allocate_tokens_for"));

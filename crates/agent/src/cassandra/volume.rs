@@ -96,7 +96,9 @@ impl Volume {
             Some((held, _)) if *held != id => bail!("this volume already has the order {held}"),
             Some(_) if self.record.done => return Ok(()),
             Some((_, held)) => ensure!(
-                held.is_founding() == order.is_founding() && held.tokens() == order.tokens(),
+                held.is_founding() == order.is_founding()
+                    && held.tokens() == order.tokens()
+                    && held.replaces() == order.replaces(),
                 "the order {id} may change only its seeds"
             ),
             None => ensure!(!self.has_data, "this volume already holds a node"),

@@ -4,6 +4,7 @@
 //! memory of its promises. On a volume that holds a log, etcd starts without the operator. The agent
 //! replaces itself with etcd, so nothing of it stays in memory.
 
+pub mod recovery;
 pub mod restore;
 
 use std::net::IpAddr;
@@ -27,6 +28,7 @@ pub const METRICS_PORT: u16 = 2381;
 pub const EMPTY_PATH: &str = "/ballast/empty";
 
 const INITIAL_CLUSTER: &str = "ETCD_INITIAL_CLUSTER";
+const STATE: &str = "ETCD_INITIAL_CLUSTER_STATE";
 /// A member of a running cluster must not be held up for long by a dead peer.
 const WAIT_FOR_PEERS: Duration = Duration::from_secs(5);
 const WAIT_FOR_FOUNDERS: Duration = Duration::from_secs(30);
@@ -90,8 +92,14 @@ impl Launch {
         let mut etcd = Command::new(&self.command[0]);
         etcd.args(&self.command[1..]);
         if holds_log(&self.data_dir)? {
-            let members = std::env::var(INITIAL_CLUSTER).unwrap_or_default();
-            names::wait_for(&hosts(&members), WAIT_FOR_PEERS).await;
+            let [members, state] =
+                [INITIAL_CLUSTER, STATE].map(|name| std::env::var(name).unwrap_or_default());
+            if recovery::forces(&state, self.host.split('.').next().unwrap_or_default(), &self.data_dir)? {
+                etcd.arg("--force-new-cluster");
+            } else {
+                names::wait_for(&hosts(&members), WAIT_FOR_PEERS).await;
+            }
+            etcd.env(STATE, "existing");
             return Ok(etcd);
         }
 
@@ -111,7 +119,7 @@ impl Launch {
             Start::Join => ("existing", WAIT_FOR_PEERS),
         };
         names::wait_for(&hosts(&order.members), limit).await;
-        etcd.env(INITIAL_CLUSTER, order.members).env("ETCD_INITIAL_CLUSTER_STATE", state);
+        etcd.env(INITIAL_CLUSTER, order.members).env(STATE, state);
         Ok(etcd)
     }
 

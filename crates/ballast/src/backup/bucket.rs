@@ -11,7 +11,7 @@ use ballast_backup::{Bucket, Credentials, Progress, Storage, etcd, medusa};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::follow::Bar;
+use crate::follow::Bar;
 use crate::{print, yaml};
 
 #[derive(clap::Args)]

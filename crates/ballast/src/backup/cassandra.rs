@@ -5,7 +5,8 @@ use ballast_cassandra::backup::{JOB, RESTORE, TASK};
 use ballast_control::{Reader, secret};
 use serde_json::{Value, json};
 
-use super::{follow::Place, timed};
+use super::timed;
+use crate::follow::Place;
 use crate::{daily::resource::Resource, rules::text};
 
 /// Their namespace, and their names.

@@ -6,7 +6,7 @@ use ballast_etcd::backup::{BACKUP, SCHEDULE, SNAPSHOT, VERIFY_ANNOTATION};
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::follow::Place;
+use crate::follow::Place;
 use crate::{connection::plain, daily::resource::Resource, rules::text};
 
 #[derive(clap::Args)]
@@ -93,15 +93,7 @@ pub(super) async fn verify(place: &Place, kind: Kind, name: &str) -> Result<()> 
 
 pub(super) async fn restore(place: &Place, cluster: &Resource, backup: &str, into: &str) -> Result<()> {
     let (kind, (_, backup)) = (cluster.api_kind()?, find(place, backup).await?);
-    let uri = [&backup["status"]["snapshot"], &backup["status"]["artifact"]]
-        .map(|file| text(&file["uri"]))
-        .concat();
-    let mut source = backup["spec"]["destination"].clone();
-    let folder =
-        if source["s3"].is_object() { &mut source["s3"]["key"] } else { &mut source["pvc"]["subPath"] };
-    let path = format!("{}/{}", text(folder).trim_matches('/'), uri.rsplit('/').next().unwrap_or_default());
-    *folder = json!(path.trim_start_matches('/'));
-
+    let source = ballast_etcd::backup::file_of(&backup).context("the backup names no file")?;
     let mut spec =
         place.find(kind, &cluster.metadata.name).await?.context("it has just been deleted")?["spec"].take();
     spec["bootstrap"] = json!({"restore": {"source": source}});

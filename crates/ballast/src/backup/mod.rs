@@ -3,9 +3,6 @@
 mod bucket;
 mod cassandra;
 mod etcd;
-mod follow;
-
-use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, bail, ensure};
 use ballast_backup::readable_size;
@@ -14,13 +11,13 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
 
-use self::follow::Place;
 use crate::{
     connection::Connection,
     daily::{
         resource::{Resource, Target},
         table,
     },
+    follow::{Place, confirm},
     options::Output,
     print, systems,
 };
@@ -193,16 +190,6 @@ impl Restore {
         }
         cassandra::restore(place, &resource, &self.backup, &self.tables).await
     }
-}
-
-fn confirm(warning: &str, word: &str) -> Result<()> {
-    ensure!(std::io::stdin().is_terminal(), "{warning} Add --yes to go on");
-    write!(std::io::stderr(), "{warning} Type {word} to go on: ")?;
-    ensure!(
-        std::io::stdin().lines().next().transpose()?.is_some_and(|line| line.trim() == word),
-        "nothing was restored"
-    );
-    Ok(())
 }
 
 /// The complete backups that resources stand for, oldest first: of one cluster, or else of a whole namespace.

@@ -1,14 +1,16 @@
-//! The commands that look at running clusters: `status`, `why` and `report`.
+//! The commands for running clusters: `status`, `why`, `report` and the one-time requests.
 
 mod detail;
 mod inventory;
 mod redaction;
 mod report;
+mod requests;
 pub(crate) mod resource;
 mod status;
 mod why;
 
 pub use report::Report;
+pub use requests::{Recover, Replace, Restart};
 pub use status::Status;
 pub use why::Why;
 

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
 use ballast_control::{Kind, live::OwnerReference};
-use ballast_core_api::{Condition, Finding};
+use ballast_core_api::{Condition, Finding, RestartStatus};
 use futures::future::try_join_all;
 use kube::Client;
 use serde::Deserialize;
@@ -49,6 +49,7 @@ pub(crate) struct Metadata {
 pub(crate) struct Status {
     conditions: Vec<Condition>,
     pub findings: Vec<Finding>,
+    restart: Option<RestartStatus>,
 }
 
 pub(crate) const UNSEEN: &str = "NotSeen";
@@ -61,6 +62,14 @@ impl Resource {
         };
         let unseen = || Condition::new("Ready", false, UNSEEN, "The operator has not reported on this spec.");
         self.status.conditions.iter().find(current).cloned().unwrap_or_else(unseen)
+    }
+
+    pub fn finding(&self, code: &str) -> Option<&Finding> {
+        self.status.findings.iter().find(|finding| finding.code == code)
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        self.status.restart.as_ref().is_some_and(|restart| restart.phase == RestartStatus::RUNNING)
     }
 
     pub fn api_kind(&self) -> Result<Kind> {

@@ -48,6 +48,7 @@ fn parameters() -> Parameters {
         systems: list("systems"),
         namespaces: list("namespaces"),
         cluster_domain: value("clusterDomain"),
+        max_restarts: helm("(int $.Values.maxRestarts)"),
         pull_secret_names: list("registry.pullSecrets"),
         pull_secrets: json!(helm(r#"(include "ballast.pullSecrets" $ | fromYamlArray)"#)),
         replicas: json!(value("replicas")),

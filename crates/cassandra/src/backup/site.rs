@@ -32,6 +32,7 @@ pub(crate) struct Site {
     pub datacenter: String,
     pub version: String,
     pub has_siblings: bool,
+    pub paused: bool,
     /// By pod.
     pub members: BTreeMap<String, Member>,
     pub pods: Vec<Pod>,
@@ -100,6 +101,7 @@ impl Site {
             reference: metadata.reference(datacenter::KIND),
             datacenter: given(spec.datacenter_name.as_ref()).unwrap_or(name).into(),
             version: spec.server_version,
+            paused: status.findings.iter().any(|finding| finding.code == "Paused"),
             has_siblings: all.iter().any(|other| other.spec.cluster_name == spec.cluster_name),
             members: members
                 .map(|(pod, node)| {

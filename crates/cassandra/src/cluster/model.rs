@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use ballast_cassandra_api::{CassandraDatacenter, K8ssandraCluster};
+use ballast_control::directive::{APPROVED, RESTART, RESTARTS, WINDOW};
 use ballast_control::{Object, Resolved, Settings, kind, live::Meta, merge::overlay};
 use ballast_core_api::{Finding, Severity};
 use serde::Deserialize;
@@ -165,10 +166,10 @@ impl Model {
         let owner =
             json!({OWNER_NAME_LABEL: labels[OWNER_NAME_LABEL], OWNER_NAMESPACE_LABEL: self.namespace});
         let mut metadata = self.metadata.clone();
-        if let Some(delete) =
-            cluster.metadata.annotations.as_ref().and_then(|all| all.get(DELETE_CLAIMS_ANNOTATION))
-        {
-            metadata["annotations"][DELETE_CLAIMS_ANNOTATION] = json!(delete);
+        // They arrive in one write with the edit that they are about.
+        for key in [DELETE_CLAIMS_ANNOTATION, RESTARTS, WINDOW, RESTART, APPROVED] {
+            metadata["annotations"][key] =
+                json!(cluster.metadata.annotations.as_ref().and_then(|all| all.get(key)));
         }
         let given = &merged["metadata"];
         overlay(&mut metadata, &json!({"labels": given["labels"], "annotations": given["annotations"]}));

@@ -1,9 +1,9 @@
 //! Keeps a cluster's datacenters in step with it, and sums up what they report.
 
 use ballast_control::{
-    Action, Driver, Object, Subject, grant, kind, rollout::template_in_force, secret::Secret,
+    Action, Driver, Object, Subject, directive, grant, kind, rollout::template_in_force, secret::Secret,
 };
-use ballast_core_api::Condition;
+use ballast_core_api::{Condition, Finding};
 use serde_json::{Map, json};
 
 use super::{
@@ -29,6 +29,14 @@ pub(super) fn plan(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan 
     plan.findings.extend(observed.barred.clone());
     if !plan.applied.observed_only && observed.barred.is_none() {
         maintain(&mut plan, subject, observed);
+    }
+    if let Some(pod) = &subject.directives.replace {
+        let fix = format!("Run `ballast replace`, or annotate the CassandraDatacenter of {pod}.");
+        plan.refusals.push(directive::refusal(
+            directive::REPLACE,
+            "A node is its datacenter's to replace.",
+            fix,
+        ));
     }
     report(&mut plan, subject, observed);
     plan
@@ -99,10 +107,13 @@ fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed
 fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) {
     let model = subject.model;
     let live = |name: &str| observed.datacenters.iter().find(|datacenter| datacenter.metadata.name == name);
+    // The cluster finds the other warnings itself, in the spec.
+    let is_news = |finding: &&Finding| {
+        finding.is_error() || ["RestartPending", "RequestRefused"].contains(&&*finding.code)
+    };
     for wanted in &model.datacenters {
         let findings = live(wanted.resource.name()).into_iter().flat_map(|live| &live.status.findings);
-        plan.findings
-            .extend(findings.filter(|finding| finding.is_error()).map(|error| wanted.origin.restate(error)));
+        plan.findings.extend(findings.filter(is_news).map(|error| wanted.origin.restate(error)));
     }
 
     let reports = observed

@@ -1,5 +1,7 @@
 use ballast_cassandra_api::K8ssandraCluster;
-use ballast_control::{DIGEST_ANNOTATION, Driver, ObjectRef, Plan, Settings, Subject, merge::overlay};
+use ballast_control::{
+    DIGEST_ANNOTATION, Driver, ObjectRef, Plan, Settings, Subject, directive::Directives, merge::overlay,
+};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
@@ -41,7 +43,18 @@ fn plan(spec: &Value, applied: &Applied, metadata: &Value, status: &Value) -> Pl
     let reference =
         &ObjectRef { kind: Cluster::KIND, namespace: "db".into(), name: "shop".into(), uid: "1".into() };
     let (resource, model, now) = (&resource(spec), &model(spec), jiff::Timestamp::UNIX_EPOCH);
-    Cluster::plan(&Subject { reference, resource, model, before: None, applied, now }, &observed)
+    Cluster::plan(
+        &Subject {
+            reference,
+            resource,
+            model,
+            before: None,
+            applied,
+            directives: &Directives::default(),
+            now,
+        },
+        &observed,
+    )
 }
 
 fn ours() -> Value {

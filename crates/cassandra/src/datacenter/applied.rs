@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ballast_agent::cassandra::protocol::Settings;
-use ballast_control::digest;
+use ballast_control::{digest, volume::Discard};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,6 +27,8 @@ pub(crate) struct Applied {
     pub secret_config: Option<Value>,
     pub roles: Option<Roles>,
     pub last_node_started: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discard: Option<Discard>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub(crate) struct Applied {
 pub(crate) struct Member {
     pub stage: Stage,
     pub host_id: Option<String>,
+    /// The address of the dead node whose tokens this one is to take over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,7 +89,8 @@ impl Applied {
     }
 
     pub fn enrol(&mut self, pod: &str, stage: Stage) -> &mut Member {
-        let member = self.members.entry(pod.into()).or_insert(Member { stage, host_id: None });
+        let member =
+            self.members.entry(pod.into()).or_insert(Member { stage, host_id: None, replaces: None });
         member.stage = stage;
         member
     }

@@ -20,9 +20,13 @@ use ballast_control::{
 };
 use ballast_core_api::Finding;
 use futures::future::BoxFuture;
+use serde_json::Value;
 
 use self::{applied::Applied, model::Model, observe::Observed, perform::Call};
-use crate::names::{CLUSTER_LABEL, set_of};
+use crate::{
+    cluster::Cluster,
+    names::{CLUSTER_LABEL, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, set_of},
+};
 
 pub(crate) const KIND: Kind =
     Kind::new("cassandra.datastax.com/v1beta1", "CassandraDatacenter", "cassandradatacenters");
@@ -59,6 +63,11 @@ impl Driver for Datacenter {
     fn generated_secrets(model: &Model) -> Vec<String> {
         let superuser = model.superuser.generated.then(|| model.superuser.secret.clone());
         superuser.into_iter().chain([model.names.agent_secret()]).collect()
+    }
+
+    fn parent(manifest: &Value) -> Option<(Kind, &str, &str)> {
+        let label = |key| manifest["metadata"]["labels"][key].as_str();
+        Some((Cluster::KIND, label(OWNER_NAMESPACE_LABEL)?, label(OWNER_NAME_LABEL)?))
     }
 
     fn outlives_resource(model: &Model) -> bool {

@@ -38,6 +38,7 @@ pub(crate) enum Call {
     Join {
         pod: String,
         seeds: Vec<IpAddr>,
+        replaces: Option<String>,
     },
     Replicate {
         pod: String,
@@ -73,8 +74,11 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
             };
             attempt(pod, "start its node", client(observed, pod)?.order("found", &order)).await
         }
-        Call::Join { pod, seeds } => {
-            let order = Order::Join { seeds: seeds.clone(), tokens: Vec::new() };
+        Call::Join { pod, seeds, replaces } => {
+            let order = match replaces {
+                Some(address) => Order::Replace { seeds: seeds.clone(), address: address.clone() },
+                None => Order::Join { seeds: seeds.clone(), tokens: Vec::new() },
+            };
             attempt(pod, "start its node", client(observed, pod)?.order("join", &order)).await
         }
         Call::Replicate { pod, factors } => {

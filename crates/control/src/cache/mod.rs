@@ -32,7 +32,7 @@ impl Key {
         Self { kind, namespace: namespace.into(), name: name.into() }
     }
 
-    fn of(kind: Kind, object: &Value) -> Self {
+    pub fn of(kind: Kind, object: &Value) -> Self {
         Self::new(kind, text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
     }
 }
@@ -54,7 +54,7 @@ impl Topic {
         Self::hash(kind, &["owner", uid])
     }
 
-    /// Every object of a custom kind, or every Secret, in one namespace.
+    /// Every object of a custom kind, every Secret, or others' disruption budgets, in one namespace.
     pub fn namespace(kind: Kind, namespace: &str) -> Self {
         Self::hash(kind, &["namespace", namespace])
     }
@@ -227,13 +227,13 @@ impl Cache {
     fn groups_of(&self, key: &Key, object: &Value, with_labels: bool) -> Box<[Topic]> {
         let labels = object["metadata"]["labels"].as_object().filter(|_| with_labels).into_iter().flatten();
         let owner = controller(object).filter(|owner| self.serves(text(&owner["apiVersion"])));
+        let is_listed = self.serves(key.kind.api_version)
+            || key.kind == kind::SECRET
+            || (key.kind == kind::DISRUPTION_BUDGET && owner.is_none());
         labels
             .map(|(label, value)| Topic::label(key.kind, &key.namespace, label, text(value)))
             .chain(owner.map(|owner| Topic::owner(key.kind, text(&owner["uid"]))))
-            .chain(
-                (self.serves(key.kind.api_version) || key.kind == kind::SECRET)
-                    .then(|| Topic::namespace(key.kind, &key.namespace)),
-            )
+            .chain(is_listed.then(|| Topic::namespace(key.kind, &key.namespace)))
             .collect()
     }
 

@@ -1,7 +1,6 @@
 //! What Kubernetes' own reports mean.
 
 use ballast_core_api::Finding;
-use serde_json::Value;
 
 use super::{Event, Fields, Policy, disk_full, telling_line};
 use crate::live::{Claim, ContainerStatus, Pod, StatefulSet};
@@ -92,12 +91,6 @@ pub(super) fn of_scheduler(pod: &Pod, fields: &Fields) -> Option<Finding> {
         (NO_VOLUME_FITS, "ClaimUnbound", fields.storage(), "Add a volume that fits the claim."),
         ("unbound immediate", "ClaimUnbound", fields.storage(), "See that the claim's provisioner runs."),
         (
-            "volume node affinity",
-            "Unschedulable",
-            fields.storage(),
-            "Bring back the node that has its volume.",
-        ),
-        (
             "Insufficient",
             "Unschedulable",
             fields.named(&["resources"]),
@@ -107,11 +100,20 @@ pub(super) fn of_scheduler(pod: &Pod, fields: &Fields) -> Option<Finding> {
         ("node affinity/selector", "Unschedulable", fields.named(&affinity), "Correct it, or label a node."),
         ("taint", "Unschedulable", fields.named(&["tolerations"]), "Tolerate the taint, or add a node."),
     ];
-    let known = constraints.into_iter().find(|(words, ..)| message.contains(words));
+    let stranded = stranded_fix(pod);
+    let tied = pod.is_tied_to_a_node().then(|| ("", "Unschedulable", fields.storage(), stranded.as_str()));
+    let known = tied.or(constraints.into_iter().find(|(words, ..)| message.contains(words)));
     let (_, code, field, fix) =
         known.unwrap_or(("", "Unschedulable", "spec".into(), "Add a node that fits."));
     let cause = format!("Pod {} cannot be scheduled: {}", pod.name(), said(message));
     Some(Finding::error(code, field, cause, fix).about("Pod", pod.name()))
+}
+
+fn stranded_fix(pod: &Pod) -> String {
+    format!(
+        "Bring back the node that has its volume. If that is gone for good, run `ballast replace KIND/NAME {}`.",
+        pod.name()
+    )
 }
 
 pub(super) fn of_kubelet(pod: &Pod, events: &[Event], fields: &Fields) -> Option<Finding> {
@@ -149,12 +151,10 @@ fn cannot_start(pod: &Pod, message: &str, fields: &Fields) -> Finding {
 }
 
 pub(super) fn of_containers(pod: &Pod, fields: &Fields) -> Option<Finding> {
-    let holds = |kind| pod.condition(kind).is_some_and(|condition| condition.status == "True");
-    // Only the node controller leaves these two at odds.
-    let finding = if holds("ContainersReady") && pod.spec["readinessGates"].is_null() {
+    let finding = if pod.has_lost_its_node() {
         let cause =
             format!("Node {} of pod {} has stopped reporting.", pod.spec["nodeName"].as_str()?, pod.name());
-        Finding::error("NodeLost", "spec", cause, "Bring it back, or delete the Node if it is gone for good.")
+        Finding::error("NodeLost", "spec", cause, stranded_fix(pod))
     } else {
         pod.containers().find_map(|container| of_container(pod, container, fields))?
     };
@@ -227,7 +227,8 @@ pub(super) fn of_silence(pod: &Pod, port: u16, why: &str, policies: &[Policy], f
             "See that the database listens there, and that no firewall rejects it.",
         )
     } else {
-        let selecting = policies.iter().filter(|policy| selects(&policy.spec["podSelector"], pod));
+        let selecting =
+            policies.iter().filter(|policy| pod.metadata.is_selected_by(&policy.spec["podSelector"]));
         let names: Vec<_> = selecting.map(|policy| &*policy.metadata.name).collect();
         let fix = match names.join(", ") {
             names if names.is_empty() => {
@@ -238,11 +239,4 @@ pub(super) fn of_silence(pod: &Pod, port: u16, why: &str, policies: &[Policy], f
         Finding::error("Unreachable", "spec", cause, fix)
     };
     finding.about("Pod", pod.name())
-}
-
-fn selects(selector: &Value, pod: &Pod) -> bool {
-    let mut labels = selector["matchLabels"].as_object().into_iter().flatten();
-    let mut expressions = selector["matchExpressions"].as_array().into_iter().flatten();
-    labels.all(|(key, value)| pod.metadata.label(key) == value.as_str())
-        && expressions.all(|expression| pod.metadata.satisfies(expression))
 }

@@ -105,7 +105,11 @@ pub(crate) async fn diagnose(
         found.extend(refusal);
     }
     let (claim_is_cause, mut asked) = (!found.is_empty(), false);
-    for pod in workload.pods.iter().filter(|pod| !pod.ready() && !pod.metadata.deleting()) {
+    for pod in workload
+        .pods
+        .iter()
+        .filter(|pod| pod.has_lost_its_node() || (!pod.ready() && !pod.metadata.deleting()))
+    {
         if let Some(finding) = causes::of_containers(pod, &fields) {
             found.push(finding);
         } else if pod.status.phase == "Pending" && has_stalled(pod.metadata.creation_timestamp) {

@@ -63,6 +63,7 @@ async fn take<D: Driver>(
         Action::Patch(target, patch) => writer.patch(target, None, patch.clone()).await,
         Action::SetStatus(target, status) => writer.set_status(target, status).await,
         Action::Delete(target) => writer.delete(target).await,
+        Action::Abandon(target) => writer.delete_within(target, Some(0)).await,
         Action::Finalizer { on, name, present } => writer.set_finalizer(on, name, *present).await,
         Action::Call(call) => D::perform(call, subject, observed, writer).await,
     }

@@ -84,6 +84,12 @@ impl Pass {
         client: kube::Client,
     ) -> Self {
         let reader = Arc::new(Reader::uncached(client));
-        Self { kind, manifest: manifest.clone(), reader, settings: Arc::new(settings.clone()) }
+        Self {
+            kind,
+            manifest: manifest.clone(),
+            reader,
+            settings: Arc::new(settings.clone()),
+            fleet: Arc::default(),
+        }
     }
 }

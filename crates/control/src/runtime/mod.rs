@@ -1,6 +1,8 @@
 //! Runs the watches, and one task for each resource.
 
 mod execute;
+mod fleet;
+mod gate;
 pub(crate) mod inspect;
 pub(crate) mod pass;
 mod record;
@@ -41,6 +43,22 @@ struct Shared {
     cache: Arc<Cache>,
     settings: Arc<Settings>,
     turns: Semaphore,
+    fleet: Arc<fleet::Fleet>,
+}
+
+impl Shared {
+    /// Those that an earlier leader began keep their places.
+    fn seat_restarts_under_way(&self, controllers: &[Controller]) {
+        for kind in
+            controllers.iter().filter(|controller| controller.is_database).map(|controller| controller.kind)
+        {
+            let manifests =
+                self.cache.bodies(kind).into_iter().filter_map(|body| serde_json::from_str(&body).ok());
+            for manifest in manifests.filter(pass::is_restarting) {
+                self.fleet.enter(&Key::of(kind, &manifest), 0, &Arc::default());
+            }
+        }
+    }
 }
 
 impl Operator {
@@ -67,8 +85,13 @@ impl Operator {
         }
         join_all(first_lists).await;
 
-        let shared =
-            Shared { api: Api(client), cache, settings: Arc::new(settings), turns: Semaphore::new(TURNS) };
+        let shared = Shared {
+            api: Api(client),
+            cache,
+            settings: Arc::new(settings),
+            turns: Semaphore::new(TURNS),
+            fleet: Arc::default(),
+        };
         Self { shared: Arc::new(shared), controllers, arrivals, _watches: tasks }
     }
 
@@ -78,6 +101,7 @@ impl Operator {
 
     /// Reconciles every resource, for ever.
     pub async fn run(mut self) -> Infallible {
+        self.shared.seat_restarts_under_way(&self.controllers);
         let (mut workers, mut busy) = (JoinSet::new(), HashSet::new());
         loop {
             let key = tokio::select! {
@@ -85,6 +109,7 @@ impl Operator {
                 // A namesake may have arrived while its predecessor's worker was ending.
                 Some(Ok(key)) = workers.join_next() => {
                     busy.remove(&key);
+                    self.shared.fleet.leave(&key);
                     key
                 }
             };

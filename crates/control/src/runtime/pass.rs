@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use ballast_core_api::{Condition, Finding};
+use ballast_core_api::{Condition, Finding, RestartStatus};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -11,13 +11,16 @@ use serde_json::{Value, json};
 
 use super::{
     execute::execute,
+    fleet::Fleet,
+    gate::Gate,
     record::{self, Record, Stored},
     status::Report,
 };
 use crate::{
     Driver, Halt, Kind, ObjectRef, Reader, Resolved, Settings, Subject, Writer,
-    cache::text,
+    cache::{Key, text},
     diagnosis::{self, Fields},
+    directive::Heard,
     schedule::Schedule,
 };
 
@@ -26,6 +29,7 @@ pub(crate) struct Pass {
     pub manifest: Value,
     pub reader: Arc<Reader>,
     pub settings: Arc<Settings>,
+    pub(super) fleet: Arc<Fleet>,
 }
 
 /// What decides when the next pass starts.
@@ -102,28 +106,36 @@ async fn reconcile<D: Driver>(
         Some(stored) => recall::<D>(pass, reference, stored).await?,
         None => None,
     };
-    let Some(chosen) = choose::<D>(pass, history, &mut report.findings) else { return Ok(()) };
+    let now = Timestamp::now();
+    // A namesake's requests are not this resource's.
+    let own =
+        stored.as_ref().map(|stored| &stored.record).filter(|record| record.resource_uid == reference.uid);
+    let gate = Gate::new::<D>(pass, own.map(|record| &record.requests), now).await?;
+    let paused = gate.directives.paused;
+    let Some(chosen) = choose::<D>(pass, history, paused, &mut report.findings) else { return Ok(()) };
     let subject = Subject::<D> {
         reference,
         resource: &chosen.resource,
         model: &chosen.model,
         before: chosen.before.as_ref(),
         applied: &chosen.applied,
-        now: Timestamp::now(),
+        directives: &gate.directives,
+        now,
     };
     let observed = D::observe(&subject, &pass.reader).await.context("Cannot observe the cluster")?;
 
-    let plan = if pass.is_leaving::<D>() {
-        D::plan_deletion(&subject, &observed)
+    let (plan, heard) = if pass.is_leaving::<D>() {
+        (D::plan_deletion(&subject, &observed), Heard::default())
     } else {
-        D::plan(&subject, &observed)
+        gate.plan(&subject, &observed, *chosen.spec != pass.manifest["spec"])
     };
     next.recheck = plan.recheck;
     if !pass.is_leaving::<D>() {
         next.long_poll = D::long_poll(&subject, &observed);
-        let record = Record::new(reference, chosen.spec.clone(), json!(plan.applied));
+        let record = Record::new(reference, chosen.spec.clone(), json!(plan.applied), heard);
         let kept = D::outlives_resource(&chosen.model);
         let saved = match &stored {
+            _ if paused => Ok(()),
             stored if D::IS_DATABASE || record.state != json!(D::Applied::default()) => {
                 record.save(reference, stored.as_ref(), kept, writer).await
             }
@@ -145,7 +157,7 @@ async fn reconcile<D: Driver>(
         let found = found.context("Cannot find out why pods do not run")?;
         report.diagnosis = found.findings;
         next.recheck = next.recheck.into_iter().chain(found.recheck).min();
-        if let Some((set, patch)) = found.retry {
+        if let Some((set, patch)) = found.retry.filter(|_| !paused) {
             writer.patch(&set, None, patch).await?;
         }
     }
@@ -193,10 +205,11 @@ struct Chosen<'a, D: Driver> {
     applied: D::Applied,
 }
 
-/// The present spec if it and the edit that led to it are sound, or else the last accepted one, if there is one.
+/// The present spec if it and the edit that led to it are sound, or else, and in a pause, the last accepted one.
 fn choose<'a, D: Driver>(
     pass: &'a Pass,
     history: Option<History<'a, D>>,
+    paused: bool,
     findings: &mut Vec<Finding>,
 ) -> Option<Chosen<'a, D>> {
     let (earlier, applied) = match history {
@@ -216,7 +229,7 @@ fn choose<'a, D: Driver>(
         findings.extend(D::review_edit(before, after, &applied));
     }
     match (present, earlier) {
-        (Some((resource, model)), earlier) if sound(findings) => {
+        (Some((resource, model)), earlier) if sound(findings) && !(paused && earlier.is_some()) => {
             let before = earlier.and_then(|(_, (_, resolved))| resolved.model);
             Some(Chosen { spec: &pass.manifest["spec"], resource, model, before, applied })
         }
@@ -239,6 +252,10 @@ pub(crate) fn parse<D: Driver>(manifest: &Value) -> Result<D::Resource, Finding>
     })
 }
 
+pub(super) fn is_restarting(manifest: &Value) -> bool {
+    manifest["status"]["restart"]["phase"] == RestartStatus::RUNNING
+}
+
 impl Pass {
     pub(super) fn resource(&self) -> ObjectRef {
         let field = |name: &str| text(&self.manifest["metadata"][name]).to_owned();
@@ -254,7 +271,11 @@ impl Pass {
         false
     }
 
-    fn is_leaving<D: Driver>(&self) -> bool {
+    pub(super) fn key(&self) -> Key {
+        Key::of(self.kind, &self.manifest)
+    }
+
+    pub(super) fn is_leaving<D: Driver>(&self) -> bool {
         D::IS_DATABASE && self.manifest["metadata"]["deletionTimestamp"].is_string()
     }
 }

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Halt, ObjectRef, Reader, Writer, kind,
+    Halt, ObjectRef, Reader, Writer,
+    directive::Heard,
+    kind,
     secret::{self, Secret},
 };
 
@@ -23,6 +25,8 @@ pub(super) struct Record {
     pub spec: Value,
     /// The driver's own state.
     pub state: Value,
+    #[serde(default, skip_serializing_if = "Heard::is_empty")]
+    pub requests: Heard,
 }
 
 /// A record with the version of the Secret that it was read from.
@@ -33,8 +37,8 @@ pub(super) struct Stored {
 }
 
 impl Record {
-    pub fn new(resource: &ObjectRef, spec: Value, state: Value) -> Self {
-        Self { format: FORMAT, resource_uid: resource.uid.clone(), spec, state }
+    pub fn new(resource: &ObjectRef, spec: Value, state: Value, requests: Heard) -> Self {
+        Self { format: FORMAT, resource_uid: resource.uid.clone(), spec, state, requests }
     }
 
     /// Writes only over the version that this pass planned from.

@@ -29,8 +29,13 @@ pub(super) async fn work(shared: Arc<Shared>, run: fn(Pass) -> BoxFuture<'static
         let Ok(Some(manifest)) = reader.get::<Value>(key.kind, &key.namespace, &key.name).await else {
             return key;
         };
-        let pass =
-            run(Pass { kind: key.kind, manifest, reader: reader.clone(), settings: shared.settings.clone() });
+        let pass = run(Pass {
+            kind: key.kind,
+            manifest,
+            reader: reader.clone(),
+            settings: shared.settings.clone(),
+            fleet: shared.fleet.clone(),
+        });
         let mut pass = AssertUnwindSafe(pass.instrument(span.clone())).catch_unwind();
         let in_turn = timeout(LONGEST_TURN, &mut pass).await;
         drop(turn);

@@ -13,6 +13,11 @@ use super::Location;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "etcd.aenix.io", version = "v1alpha1", kind = "EtcdCluster", namespaced)]
 #[kube(status = "EtcdClusterStatus", derive = "PartialEq", schema = "disabled")]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.replicas",
+    label_selector_path = ".status.selector"
+))]
 #[kube(printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"))]
 #[kube(printcolumn(
     name = "Ready",
@@ -43,7 +48,7 @@ pub struct EtcdClusterSpec {
     /// An overlay for the Service that gives members their names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headless_service_template: Option<HeadlessServiceTemplate>,
-    /// Asks for a disruption budget. Left empty, the budget protects the quorum.
+    /// Shapes the disruption budget, which otherwise protects the quorum.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_disruption_budget_template: Option<PodDisruptionBudgetTemplate>,
     /// Where members keep their data. The default is a claim of 4Gi each.
@@ -197,12 +202,21 @@ pub struct Restore {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdClusterStatus {
+    /// How many members serve clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// The label selector of the members' pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
     /// The state of the resource, one aspect each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The `metadata.generation` that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// A restart of the pods that waits or is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<ballast_core_api::RestartStatus>,
     /// What is wrong with the spec or has no effect, and how to mend it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,

@@ -170,42 +170,12 @@ fn errand_name(request: &ObjectRef) -> String {
     format!("{name}-{}", request.uid.split('-').next().unwrap_or_default())
 }
 
-/// A cluster of the other API serves if the request's own has none of that name.
-pub(super) async fn cluster(
-    reader: &Reader,
-    namespace: &str,
-    name: &str,
-    old: bool,
-    settings: &Settings,
-) -> Result<Result<model::Model, Finding>> {
-    async fn read<R: driver::Resource>(
-        reader: &Reader,
-        namespace: &str,
-        name: &str,
-        settings: &Settings,
-    ) -> Result<Option<model::Model>> {
-        Ok(reader
-            .get::<R>(R::KIND, namespace, name)
-            .await?
-            .and_then(|cluster| cluster.resolve(settings).model))
-    }
-    let older = read::<v1alpha1::EtcdCluster>(reader, namespace, name, settings).await?;
-    let newer = read::<v1alpha2::EtcdCluster>(reader, namespace, name, settings).await?;
-    let missing = Finding::error(
-        "TargetMissing",
-        "spec.clusterRef.name",
-        format!("EtcdCluster {name} does not exist."),
-        "Create it, or correct the name.",
-    );
-    Ok(if old { older.or(newer) } else { newer.or(older) }.ok_or(missing))
-}
-
 async fn prepare<const OLD: bool>(
     subject: &Subject<'_, Request<OLD>>,
     reader: &Reader,
 ) -> Result<Result<Start, Finding>> {
     let (Model { spec, settings, .. }, namespace) = (subject.model, &subject.reference.namespace);
-    let cluster = cluster(reader, namespace, &spec.cluster_ref.name, OLD, settings).await?;
+    let cluster = driver::find(reader, namespace, &spec.cluster_ref.name, OLD, settings).await?;
     let storage = location::open(&spec.destination, namespace, DESTINATION, reader).await?;
     let storage = storage.map(|storage| Storage { prefix: location::path(&spec.destination), ..storage });
     let (storage, cluster) = match (storage, cluster) {

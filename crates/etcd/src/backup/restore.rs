@@ -21,7 +21,7 @@ use super::{
     pod::{self, Host},
 };
 use crate::{
-    applied::{Applied, Phase},
+    applied::Applied,
     call::Call,
     model::{Model, Version},
     plan::Plan,
@@ -46,6 +46,24 @@ impl Observed {
     pub fn address(&self) -> Option<IpAddr> {
         self.pod.as_ref().filter(|pod| pod.ready())?.ip()
     }
+
+    pub fn is_over(&self) -> bool {
+        self.made.is_empty()
+    }
+}
+
+/// The file of the backup that a recovery names, or why it cannot be used.
+pub async fn of_backup(model: &Model, name: &str, reader: &Reader) -> Result<Result<Box<Location>, String>> {
+    for kind in [super::BACKUP, super::SNAPSHOT] {
+        if let Some(backup) = reader.get(kind, &model.namespace, name).await? {
+            let source = super::file_of(&backup).ok_or(format!("backup {name} is not complete"));
+            let fault = source.as_ref().ok().and_then(|source| fault(model, source));
+            return Ok(
+                fault.map_or(source.map(Box::new), |fault| Err(fault.cause.trim_end_matches('.').into()))
+            );
+        }
+    }
+    Ok(Err(format!("there is no backup {name}")))
 }
 
 fn errand_name(model: &Model) -> String {
@@ -104,7 +122,7 @@ pub async fn observe(
         observed.has_certificates = secret.is_some();
         observed.made.extend(secret.map(|secret| secret.metadata.reference(kind::SECRET)));
     }
-    if matches!(applied.phase, Phase::New | Phase::Founding) {
+    if applied.needs_snapshot() {
         observed.storage = Some(match fault(model, source) {
             Some(fault) => Err(fault),
             None => location::open(source, namespace, FIELD, reader).await?,
@@ -115,7 +133,7 @@ pub async fn observe(
 
 /// A slow founder may still be downloading when the others elect a leader, so the offer stands until `all_serve`.
 pub fn maintain(model: &Model, observed: &Observed, all_serve: bool, plan: &mut Plan, now: Timestamp) {
-    let is_due = matches!(plan.applied.phase, Phase::New | Phase::Founding) && model.size > 0;
+    let is_due = plan.applied.needs_snapshot() && model.size > 0;
     let (true, Some(source), Some(storage)) = (is_due, &model.restore, &observed.storage) else {
         plan.applied.restore_fault = None;
         return plan.prune(observed.made.iter().filter(|_| all_serve && !is_due));

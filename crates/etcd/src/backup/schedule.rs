@@ -88,7 +88,8 @@ impl Driver for BackupSchedule {
 
     async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {
         let Model { namespace, backup, settings, .. } = model;
-        let cluster = request::cluster(reader, namespace, &backup.cluster_ref.name, true, settings).await?;
+        let cluster =
+            crate::driver::find(reader, namespace, &backup.cluster_ref.name, true, settings).await?;
         let storage = location::open(&backup.destination, namespace, DESTINATION, reader).await?;
         Ok(cluster.err().into_iter().chain(storage.err()).collect())
     }

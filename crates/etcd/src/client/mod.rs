@@ -34,6 +34,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(2);
 /// Also for a login, which hashes a password within the member's CPU limit.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(7);
 
+/// For work that takes as long as the database is large.
+const WORK_TIMEOUT: Duration = Duration::from_mins(10);
+
 /// What the operator needs in order to talk to a cluster.
 #[derive(Clone, Default)]
 pub struct Access {
@@ -118,6 +121,51 @@ impl Client {
     /// Only the leader takes this call.
     pub async fn move_leader(&self, id: u64) -> Result<(), Status> {
         self.write("/etcdserverpb.Maintenance/MoveLeader", wire::MemberId { id }).await
+    }
+
+    pub async fn compact(&self, revision: i64) -> Result<(), Status> {
+        match self
+            .call("/etcdserverpb.KV/Compact", wire::Compaction { revision, physical: true }, WORK_TIMEOUT)
+            .await
+        {
+            Err(refusal) if refusal.message().ends_with("has been compacted") => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub async fn defragment(&self) -> Result<(), Status> {
+        self.call("/etcdserverpb.Maintenance/Defragment", (), WORK_TIMEOUT).await
+    }
+
+    /// A hash of all that the member holds, and the revision that it reaches.
+    pub async fn hash(&self) -> Result<(u32, i64), Status> {
+        let reply: wire::HashReply =
+            self.call("/etcdserverpb.Maintenance/HashKV", (), WORK_TIMEOUT / 10).await?;
+        Ok((reply.hash, reply.header.revision))
+    }
+
+    pub async fn disarm(&self, alarm: wire::Alarm) -> Result<(), Status> {
+        const PATH: &str = "/etcdserverpb.Maintenance/Alarm";
+        let raised: wire::AlarmList = self.call(PATH, wire::AlarmRequest::default(), WRITE_TIMEOUT).await?;
+        for wire::RaisedAlarm { member_id, alarm } in
+            raised.alarms.into_iter().filter(|raised| raised.alarm == alarm as i32)
+        {
+            self.write(PATH, wire::AlarmRequest { action: 2, member_id, alarm }).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether this client's password is root's, or none is needed.
+    pub async fn knows_password(&self) -> Result<bool, Status> {
+        match self.log_in().await {
+            Err(refusal) if refusal.message().contains("authentication failed") => Ok(false),
+            Err(refusal) if !refusal.message().ends_with("not enabled") => Err(refusal),
+            _ => Ok(true),
+        }
+    }
+
+    pub async fn change_password(&self, password: String) -> Result<(), Status> {
+        self.write("/etcdserverpb.Auth/UserChangePassword", wire::User { password, ..self.root() }).await
     }
 
     /// Without a password, `root` is known by its certificate alone.
@@ -273,12 +321,25 @@ pub fn explain_silence(status: &Status, access: &Access) -> String {
 
 /// Whether the agent in the pod with this UID says that its volume is empty.
 pub async fn reports_empty(address: IpAddr, pod_uid: &str) -> bool {
+    from_metrics_port(address, EMPTY_PATH).await.is_ok_and(|answer| answer == pod_uid)
+}
+
+/// The revision of a member's data, and then the index in its log.
+pub async fn progress(address: IpAddr) -> Option<(u64, u64)> {
+    let metrics = from_metrics_port(address, "/metrics").await.ok()?;
+    let gauge = |name: &str| {
+        let value: f64 =
+            metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))?.parse().ok()?;
+        format!("{value:.0}").parse().ok()
+    };
+    gauge("etcd_debugging_mvcc_current_revision").zip(gauge("etcd_server_proposals_applied_total"))
+}
+
+async fn from_metrics_port(address: IpAddr, path: &str) -> Result<String> {
     static HTTP: LazyLock<Option<reqwest::Client>> = LazyLock::new(|| {
         let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);
         plain.pool_max_idle_per_host(0).timeout(READ_TIMEOUT).build().ok()
     });
-    let url = format!("http://{}{EMPTY_PATH}", SocketAddr::new(address, METRICS_PORT));
-    let ask =
-        async { anyhow::Ok(HTTP.as_ref().context("no HTTP client")?.get(url).send().await?.text().await?) };
-    ask.await.is_ok_and(|answer| answer == pod_uid)
+    let url = format!("http://{}{path}", SocketAddr::new(address, METRICS_PORT));
+    Ok(HTTP.as_ref().context("no HTTP client")?.get(url).send().await?.text().await?)
 }

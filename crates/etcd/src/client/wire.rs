@@ -25,6 +25,8 @@ pub struct Status {
     pub header: Header,
     #[prost(string, tag = "2")]
     pub version: String,
+    #[prost(uint64, tag = "3")]
+    pub db_size: u64,
     /// Zero while there is none.
     #[prost(uint64, tag = "4")]
     pub leader: u64,
@@ -33,8 +35,67 @@ pub struct Status {
     /// Alarms, and the lack of a leader.
     #[prost(string, repeated, tag = "8")]
     pub errors: Vec<String>,
+    #[prost(uint64, tag = "9")]
+    pub db_size_in_use: u64,
     #[prost(bool, tag = "10")]
     pub is_learner: bool,
+    #[prost(uint64, tag = "12")]
+    pub db_size_quota: u64,
+}
+
+impl Status {
+    pub fn has(&self, alarm: Alarm) -> bool {
+        let name = format!("{alarm:?}").to_uppercase();
+        self.errors.iter().any(|error| error.contains(&name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alarm {
+    NoSpace = 1,
+    Corrupt = 2,
+}
+
+#[derive(Clone, Message)]
+pub struct AlarmRequest {
+    /// 0 lists them, and 2 takes one down.
+    #[prost(int32, tag = "1")]
+    pub action: i32,
+    #[prost(uint64, tag = "2")]
+    pub member_id: u64,
+    #[prost(int32, tag = "3")]
+    pub alarm: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct AlarmList {
+    #[prost(message, repeated, tag = "2")]
+    pub alarms: Vec<RaisedAlarm>,
+}
+
+#[derive(Clone, Message)]
+pub struct RaisedAlarm {
+    #[prost(uint64, tag = "1")]
+    pub member_id: u64,
+    #[prost(int32, tag = "2")]
+    pub alarm: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct Compaction {
+    #[prost(int64, tag = "1")]
+    pub revision: i64,
+    /// Waits until the pages are free.
+    #[prost(bool, tag = "2")]
+    pub physical: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct HashReply {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(uint32, tag = "2")]
+    pub hash: u32,
 }
 
 #[derive(Clone, Message)]

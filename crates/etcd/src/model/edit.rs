@@ -77,41 +77,52 @@ fn storage(before: &Storage, after: &Storage) -> Option<Finding> {
     }
 }
 
+/// Members with and without TLS cannot talk to each other, and clients would be cut off one member at a time.
 fn tls(before: &Model, after: &Model) -> Option<Finding> {
-    let names = |model: &Model| {
-        let tls = &model.tls;
-        let issuers =
-            [&tls.clients, &tls.peers].map(|pair| pair.as_ref().map(|pair| pair.issuer.name.clone()));
-        (tls.server.is_some(), issuers)
-    };
-    (names(before) != names(after)).then(|| {
+    let used =
+        |model: &Model| [model.tls.server.is_some(), model.tls.clients.is_some(), model.tls.peers.is_some()];
+    (used(before) != used(after)).then(|| {
         Finding::error(
             "Immutable",
             after.per_api("spec.security.tls", "spec.tls"),
-            "This version of Ballast cannot turn TLS on or off, or move to another CA, on a cluster that has data.",
-            "Put it back. Certificates can be renewed within their Secrets.",
+            "TLS cannot be turned on or off in a cluster that has data.",
+            "Put it back. Certificates and CAs can change, and a backup can be restored into a new cluster.",
         )
     })
 }
 
 fn version(before: &Model, after: &Model, applied: &Applied) -> Option<Finding> {
-    let running = applied.series.clone().or_else(|| before.version().map(Version::series))?;
-    let cause = match after.version() {
-        _ if before.image == after.image => return None,
-        Some(version) if version.series() == running => return None,
-        Some(version) => {
-            format!("The data is etcd {running}'s, and this version of Ballast cannot move it to {version}.")
-        }
-        None => {
-            format!("The data is etcd {running}'s, and the image's tag does not say which release it is.")
-        }
+    let running = applied
+        .oldest
+        .as_deref()
+        .and_then(Version::parse)
+        .or(before.version())
+        .filter(|_| before.image != after.image)?;
+    let (series, next) = (running.series(), running.next_series());
+    let (cause, fix) = match after.version() {
+        None => (
+            "The image's tag does not say which release it is.".into(),
+            format!("Use a tag of the form v{series}.N."),
+        ),
+        Some(wanted) if wanted.series() == series => return None,
+        Some(wanted) if wanted < running => (
+            format!("Every member has run {series}, and {wanted} cannot read its data."),
+            "Put it back. To go back, restore a backup from before the upgrade.".into(),
+        ),
+        Some(wanted) if wanted.series() != next => (
+            format!("etcd moves one minor release at a time, and a member runs {running}."),
+            format!("Go to {next} first."),
+        ),
+        Some(_) if running < running.first_to_upgrade() => (
+            format!(
+                "Every member must run {} or later before any runs {next}, and one runs {running}.",
+                running.first_to_upgrade()
+            ),
+            format!("Go to the latest {series} first."),
+        ),
+        Some(_) => return None,
     };
-    Some(Finding::error(
-        "Immutable",
-        after.version_field(),
-        cause,
-        format!("Use a tag of the form v{running}.N."),
-    ))
+    Some(Finding::error("UpgradeRefused", after.version_field(), cause, fix))
 }
 
 fn ephemeral(before: &Model, after: &Model) -> Option<Finding> {

@@ -1,7 +1,9 @@
 //! What both APIs mean, in one vocabulary.
 
+pub mod certificates;
 mod checks;
 mod edit;
+mod upkeep;
 pub mod v1alpha1;
 pub mod v1alpha2;
 mod version;
@@ -10,10 +12,11 @@ use std::collections::BTreeMap;
 
 use ballast_control::{Settings, digest, quantity};
 use ballast_core_api::Metadata;
-use ballast_etcd_api::v1alpha2::{EtcdClusterSpec, Location};
+use ballast_etcd_api::v1alpha2::{EtcdClusterSpec, IssuerRef, Location};
 use serde_json::{Value, json};
 
 pub use edit::{FEWEST_TO_ROLL_EPHEMERAL, review_edit, too_small_to_roll};
+pub use upkeep::Upkeep;
 pub use version::Version;
 
 pub const CLIENT_PORT: u16 = 2379;
@@ -43,7 +46,8 @@ pub struct Model {
     pub pod_overlay: Value,
     pub headless_service: Service,
     pub client_service: Service,
-    pub budget: Option<Budget>,
+    pub budget: Budget,
+    pub upkeep: Upkeep,
     /// For every object.
     pub metadata: Metadata,
     pub settings: Settings,
@@ -66,13 +70,15 @@ pub enum Storage {
 }
 
 /// A Secret, and the field that names it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SecretRef {
     pub name: String,
     pub field: &'static str,
+    /// If cert-manager is to fill it.
+    pub issuer: Option<IssuerRef>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Tls {
     pub server: Option<SecretRef>,
     /// An issuer of `server`, besides the one in its own `ca.crt`.
@@ -81,7 +87,7 @@ pub struct Tls {
     pub peers: Option<MutualTls>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct MutualTls {
     /// The operator's, towards members, or the members', towards each other.
     pub certificate: SecretRef,
@@ -89,7 +95,7 @@ pub struct MutualTls {
 }
 
 /// How `root` is known.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Auth {
     Off,
     Certificate,
@@ -199,9 +205,23 @@ impl Storage {
     }
 }
 
+impl Tls {
+    pub fn is_used(&self) -> bool {
+        self.secrets().next().is_some()
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        let mutual = [&self.clients, &self.peers]
+            .into_iter()
+            .flatten()
+            .flat_map(|tls| [&tls.certificate, &tls.issuer]);
+        self.server.iter().chain(&self.server_issuer).chain(mutual)
+    }
+}
+
 impl SecretRef {
     /// An empty name means none.
     fn new(name: Option<&str>, field: &'static str) -> Option<Self> {
-        name.filter(|name| !name.is_empty()).map(|name| Self { name: name.into(), field })
+        name.filter(|name| !name.is_empty()).map(|name| Self { name: name.into(), field, issuer: None })
     }
 }

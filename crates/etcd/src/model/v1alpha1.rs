@@ -8,7 +8,7 @@ use ballast_core_api::{Finding, Metadata, StringMap};
 use ballast_etcd_api::v1alpha1::{EtcdCluster, EtcdClusterSpec, TemplateMetadata};
 use serde_json::{Value, json};
 
-use super::{Api, Auth, Budget, Model, MutualTls, SecretRef, Service, Storage, Tls, checks, quorum};
+use super::{Api, Auth, Budget, Model, MutualTls, SecretRef, Service, Storage, Tls, Upkeep, checks, quorum};
 
 pub const DEFAULT_IMAGE: &str = "quay.io/coreos/etcd:v3.5.12";
 
@@ -55,6 +55,7 @@ pub fn resolve(resource: &EtcdCluster, settings: &Settings) -> Resolved<Model> {
         // Both APIs spell it alike.
         restore: serde_json::from_value(json!(spec.bootstrap)["restore"]["source"].take()).ok(),
         budget: budget(spec, size, &mut findings),
+        upkeep: Upkeep::resolve(meta, &mut findings),
         metadata: Metadata::default(),
         settings: settings.clone(),
         name,
@@ -243,8 +244,8 @@ fn services(cluster: &str, spec: &EtcdClusterSpec, findings: &mut Vec<Finding>) 
     (headless, client)
 }
 
-fn budget(spec: &EtcdClusterSpec, size: usize, findings: &mut Vec<Finding>) -> Option<Budget> {
-    let template = spec.pod_disruption_budget_template.clone()?;
+fn budget(spec: &EtcdClusterSpec, size: usize, findings: &mut Vec<Finding>) -> Budget {
+    let template = spec.pod_disruption_budget_template.clone().unwrap_or_default();
     let TemplateMetadata { name, labels, annotations } = template.metadata.unwrap_or_default();
     if name.is_some_and(|name| !name.is_empty()) {
         let field = "spec.podDisruptionBudgetTemplate.metadata.name";
@@ -271,7 +272,7 @@ fn budget(spec: &EtcdClusterSpec, size: usize, findings: &mut Vec<Finding>) -> O
     }
     findings
         .extend(limit.as_ref().filter(|_| size > 0).and_then(|(key, limit)| check_budget(key, limit, size)));
-    Some(Budget { metadata: Metadata { labels, annotations }, limit })
+    Budget { metadata: Metadata { labels, annotations }, limit }
 }
 
 fn check_budget(key: &str, limit: &Value, size: usize) -> Option<Finding> {

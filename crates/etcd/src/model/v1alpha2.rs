@@ -2,11 +2,11 @@
 
 use ballast_control::{Resolved, Settings, merge};
 use ballast_core_api::{Finding, LocalRef, Metadata};
-use ballast_etcd_api::v1alpha2::{EtcdCluster, EtcdClusterSpec, Medium, PodSettings};
+use ballast_etcd_api::v1alpha2::{EtcdCluster, EtcdClusterSpec, IssuerRef, Medium, PodSettings};
 use serde_json::{Value, json};
 
 use super::{
-    Api, Auth, Budget, IMAGE_REPOSITORY, Model, MutualTls, SecretRef, Service, Storage, Tls, checks,
+    Api, Auth, Budget, IMAGE_REPOSITORY, Model, MutualTls, SecretRef, Service, Storage, Tls, Upkeep, checks,
 };
 
 const RESERVED_PREFIX: &str = "etcd-operator.cozystack.io/";
@@ -33,7 +33,8 @@ pub fn resolve(resource: &EtcdCluster, settings: &Settings) -> Resolved<Model> {
         pod_overlay: pod_overlay(&spec.pod),
         headless_service: Service { name: name.clone(), overlay: Value::Null },
         client_service: Service { name: format!("{name}-client"), overlay: Value::Null },
-        budget: Some(Budget::default()),
+        budget: Budget::default(),
+        upkeep: Upkeep::resolve(meta, &mut findings),
         metadata: metadata(&spec.pod, &mut findings),
         settings: settings.clone(),
         name,
@@ -110,28 +111,28 @@ fn tls(cluster: &str, spec: &EtcdClusterSpec, findings: &mut Vec<Finding>) -> Tl
     let (client, peer) = (given.client.unwrap_or_default(), given.peer.unwrap_or_default());
     let named =
         |secret: &Option<LocalRef>, field| SecretRef::new(secret.as_ref().and_then(LocalRef::get), field);
-    let mut issued = |asked: bool, role: &str, field: &'static str| {
-        let name = asked.then(|| format!("{cluster}-{role}-tls"))?;
-        findings.push(Finding::warning(
-            "NotSupported",
-            field,
-            format!(
-                "This version of Ballast creates no Certificate. It uses Secret {name}, once that exists."
-            ),
-            "Create a Certificate with that `secretName` yourself.",
-        ));
-        Some(SecretRef { name, field })
+    let issued = |issuer: Option<&IssuerRef>, role: &str, field| {
+        Some(SecretRef { name: format!("{cluster}-{role}-tls"), field, issuer: Some(issuer?.clone()) })
     };
     let issuers = client.cert_manager.as_ref();
-    let server = named(&client.server_secret_ref, "spec.tls.client.serverSecretRef")
-        .or_else(|| issued(issuers.is_some(), "server", "spec.tls.client.certManager.serverIssuerRef"));
+    let server = named(&client.server_secret_ref, "spec.tls.client.serverSecretRef").or_else(|| {
+        issued(
+            issuers.map(|issuers| &issuers.server_issuer_ref),
+            "server",
+            "spec.tls.client.certManager.serverIssuerRef",
+        )
+    });
     let operator = named(&client.operator_client_secret_ref, "spec.tls.client.operatorClientSecretRef")
         .or_else(|| {
-            let asked = issuers.is_some_and(|issuers| issuers.operator_client_issuer_ref.is_some());
-            issued(asked, "operator-client", "spec.tls.client.certManager.operatorClientIssuerRef")
+            issued(
+                issuers?.operator_client_issuer_ref.as_ref(),
+                "operator-client",
+                "spec.tls.client.certManager.operatorClientIssuerRef",
+            )
         });
-    let peers = named(&peer.secret_ref, "spec.tls.peer.secretRef")
-        .or_else(|| issued(peer.cert_manager.is_some(), "peer", "spec.tls.peer.certManager.issuerRef"));
+    let peers = named(&peer.secret_ref, "spec.tls.peer.secretRef").or_else(|| {
+        issued(Some(&peer.cert_manager?.issuer_ref), "peer", "spec.tls.peer.certManager.issuerRef")
+    });
     if let (Some(operator), None) = (&operator, &server) {
         let cause = "Without a server certificate, no client's certificate is checked.";
         findings.push(Finding::error(

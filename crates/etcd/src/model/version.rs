@@ -21,6 +21,19 @@ impl Version {
     pub fn series(self) -> String {
         format!("{}.{}", self.0, self.1)
     }
+
+    pub fn next_series(self) -> String {
+        Self(self.0, self.1.saturating_add(1), 0).series()
+    }
+
+    /// The oldest release of this series from which etcd's guide allows the next.
+    pub fn first_to_upgrade(self) -> Self {
+        match self {
+            Self(3, 5, _) => Self(3, 5, 32),
+            Self(3, 6, _) => Self(3, 6, 11),
+            Self(major, minor, _) => Self(major, minor, 0),
+        }
+    }
 }
 
 impl fmt::Display for Version {

@@ -1,25 +1,27 @@
 //! The Kubernetes objects of a cluster, under the names that each API gave them.
 
+pub mod certificates;
 mod members;
 mod pod;
 
-use ballast_agent::etcd::METRICS_PORT;
-use ballast_control::{Object, kind, merge};
+use ballast_agent::etcd::{METRICS_PORT, recovery};
+use ballast_control::{Object, budget, kind, merge};
 use serde_json::{Value, json};
 
 pub use members::{MEMBER, ROLE_LABEL, TEMPLATE_ANNOTATION, VOTER, member_selector};
-pub use pod::{ORDER_ANNOTATION, USER, template as pod_template};
+pub use pod::{ORDER_ANNOTATION, USER, restarter, template as pod_template};
 
 use crate::{
-    applied::Applied,
-    model::{Api, Budget, CLIENT_PORT, Model, PEER_PORT, Service, quorum},
+    applied::{Applied, Recovery, Source},
+    model::{Api, CLIENT_PORT, Model, PEER_PORT, Service, quorum},
 };
 
 /// What a new cluster becomes.
 pub fn for_new_cluster(model: &Model) -> Vec<Object> {
     let mut applied = Applied { token: model.new_token(), ..Applied::default() };
     applied.fill(model);
-    objects(model, &applied)
+    let budget = disruption_budget(model, &applied, 0);
+    certificates::for_cert_manager(model).into_iter().chain(objects(model, &applied)).chain(budget).collect()
 }
 
 /// In the order in which they are needed.
@@ -31,8 +33,6 @@ pub fn objects(model: &Model, applied: &Applied) -> Vec<Object> {
         Api::V1alpha2(spec) => objects.extend(members::objects(model, spec, applied, &template)),
     }
     objects.push(client_service(model));
-    let budget = model.budget.as_ref().filter(|_| model.size > 0);
-    objects.extend(budget.map(|budget| disruption_budget(model, budget, applied)));
     objects
 }
 
@@ -52,7 +52,7 @@ fn metadata(model: &Model) -> Value {
     metadata
 }
 
-fn object(model: &Model, kind: ballast_control::Kind, name: &str, mut body: Value) -> Object {
+pub fn object(model: &Model, kind: ballast_control::Kind, name: &str, mut body: Value) -> Object {
     merge::overlay(&mut body["metadata"], &metadata(model));
     Object::new(kind, &model.namespace, name, body)
 }
@@ -83,9 +83,15 @@ fn cluster_state_name(model: &Model) -> String {
 
 /// It never says `new`: only a pod's own order does.
 fn cluster_state(model: &Model, applied: &Applied) -> Object {
+    let state = match &applied.recovery {
+        Some(recovery @ Recovery { source: Source::Member(survivor), .. }) => {
+            recovery::state(survivor, &recovery.attempt())
+        }
+        _ => "existing".into(),
+    };
     let data = json!({
         "ETCD_INITIAL_CLUSTER": applied.initial_cluster(model),
-        "ETCD_INITIAL_CLUSTER_STATE": "existing",
+        "ETCD_INITIAL_CLUSTER_STATE": state,
         "ETCD_INITIAL_CLUSTER_TOKEN": applied.token,
     });
     object(model, kind::CONFIG_MAP, &cluster_state_name(model), json!({"data": data}))
@@ -105,12 +111,16 @@ fn stateful_set(model: &Model, applied: &Applied, template: &Value) -> Object {
     object(model, kind::STATEFUL_SET, &model.name, json!({"spec": spec}))
 }
 
-fn disruption_budget(model: &Model, budget: &Budget, applied: &Applied) -> Object {
+/// `not_voting` counts the members whose pods may be ready although they have no vote.
+pub fn disruption_budget(model: &Model, applied: &Applied, not_voting: usize) -> Option<Object> {
     let mut selector = model.selector();
     selector.extend(model.per_api(None, Some((ROLE_LABEL, VOTER))));
-    let protect_quorum = ("minAvailable", json!(quorum(model.size.max(applied.members.len()))));
-    let (key, limit) = budget.limit.clone().unwrap_or(protect_quorum);
-    let body =
-        json!({"metadata": budget.metadata, "spec": {key: limit, "selector": {"matchLabels": selector}}});
-    object(model, kind::DISRUPTION_BUDGET, &model.name, body)
+    let (members, holds_data) = (model.size.max(applied.members.len()), model.storage.claim().is_none());
+    // A cluster that can spare nobody would block a drain for ever. That is right only where its data is at stake.
+    let needed = if holds_data { quorum(members) } else { quorum(members).min(members.checked_sub(1)?) };
+    let protect_quorum = ("minAvailable", json!((needed + model.per_api(not_voting, 0)).min(members)));
+    let spec =
+        budget::spec(&json!(selector), model.budget.limit.clone().unwrap_or(protect_quorum), holds_data);
+    let body = json!({"metadata": model.budget.metadata, "spec": spec});
+    (model.size > 0).then(|| object(model, kind::DISRUPTION_BUDGET, &model.name, body))
 }

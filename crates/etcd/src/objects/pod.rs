@@ -1,12 +1,15 @@
 //! The pod of a member. One template serves every member, and holds nothing about the others.
 
 use ballast_agent::etcd::{METRICS_PORT, restore};
-use ballast_control::{merge, pod};
+use ballast_control::{certificates::Realm, live::Pod, merge, pod};
 use serde_json::{Value, json};
 
-use super::{cluster_state_name, metadata};
+use super::{
+    certificates::{CLIENTS, PAIR, PEERS, SERVER},
+    cluster_state_name, metadata,
+};
 use crate::backup::restore::certificates_name;
-use crate::model::{CLIENT_PORT, Model, PEER_PORT, SecretRef, Storage, Version};
+use crate::model::{CLIENT_PORT, Model, PEER_PORT, Storage, Version};
 
 /// Holds a pod's [`Order`](ballast_agent::etcd::Order), from when it is given until etcd has started.
 pub const ORDER_ANNOTATION: &str = "ballast.dev/order";
@@ -25,6 +28,7 @@ pub fn template(model: &Model) -> Value {
         "automountServiceAccountToken": false,
         // A Service named `etcd` would add variables that etcd takes for its own settings.
         "enableServiceLinks": false,
+        "affinity": pod::apart(&json!(model.selector())),
         "initContainers": [installer],
         "containers": [container(model, &secrets)],
         "volumes": volumes(model, &secrets),
@@ -161,52 +165,93 @@ fn volumes(model: &Model, secrets: &[SecretMount]) -> Vec<Value> {
         volumes.push(json!({"name": "data", "emptyDir": source}));
     }
     volumes.extend(
-        secrets.iter().map(|mount| json!({"name": mount.volume, "secret": {"secretName": mount.secret}})),
+        secrets.iter().map(|mount| json!({"name": mount.volume, "secret": {"secretName": model.certificates_copy(), "items": mount.files}})),
     );
     volumes
+}
+
+/// The patch that adds a container which restarts etcd within its pod.
+pub fn restarter(model: &Model, member: &Pod, name: &str) -> Value {
+    const TARGET: &str = "/mnt/ballast";
+    let mut container = pod::agent_container(name, &["etcd-restart", TARGET], &model.settings);
+    let etcd = member.spec["containers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|container| container["name"] == "etcd");
+    let own = json!({
+        "image": model.settings.image(&model.settings.agent_image),
+        "targetContainerName": "etcd",
+        "volumeMounts": [{"name": "ballast", "mountPath": TARGET}],
+        "securityContext": etcd.map(|etcd| &etcd["securityContext"]),
+    });
+    merge::overlay(&mut container, &own);
+    let earlier = member.spec["ephemeralContainers"].as_array().into_iter().flatten();
+    json!({"spec": {"ephemeralContainers": earlier.chain([&container]).collect::<Vec<_>>()}})
 }
 
 struct SecretMount {
     volume: &'static str,
     dir: &'static str,
-    secret: String,
+    files: Vec<Value>,
     flags: Vec<String>,
 }
 
-/// At each API's own paths, which users' commands rely on. v1alpha2 keeps a CA in its certificate's Secret.
+/// At each API's own paths, which users' commands rely on. v1alpha2 keeps a CA beside its certificate.
 fn secret_mounts(model: &Model) -> Vec<SecretMount> {
-    let mut mounts: Vec<SecretMount> = Vec::new();
-    let mut mount = |secret: &SecretRef, (volume, dir), flags: fn(&str, &str) -> [String; 2], listener| {
-        if mounts.last().is_none_or(|last| last.dir != dir) {
-            mounts.push(SecretMount { volume, dir, secret: secret.name.clone(), flags: Vec::new() });
+    let file = |key: String, path| json!({"key": key, "path": path});
+    let serve = |(volume, dir), realm, listener| {
+        let [certificate, key] = Realm::pair_keys(realm, PAIR);
+        let files = vec![
+            file(Realm::authorities_key(realm), "ca.crt"),
+            file(certificate, "tls.crt"),
+            file(key, "tls.key"),
+        ];
+        let flags = vec![
+            format!("--{listener}cert-file={dir}/tls.crt"),
+            format!("--{listener}key-file={dir}/tls.key"),
+        ];
+        SecretMount { volume, dir, files, flags }
+    };
+    let verify = |(volume, dir), realm, listener| {
+        let flags = vec![
+            format!("--{listener}trusted-ca-file={dir}/ca.crt"),
+            format!("--{listener}client-cert-auth"),
+        ];
+        SecretMount { volume, dir, files: vec![file(Realm::authorities_key(realm), "ca.crt")], flags }
+    };
+    let (client, peer, tls) =
+        (("tls-client", "/etc/etcd/tls/client"), ("tls-peer", "/etc/etcd/tls/peer"), &model.tls);
+    let mounts = [
+        tls.server.as_ref().map(|_| {
+            serve(model.per_api(("server-certificate", "/etc/etcd/pki/server/cert"), client), SERVER, "")
+        }),
+        tls.clients.as_ref().map(|_| {
+            verify(
+                model.per_api(("client-trusted-ca-certificate", "/etc/etcd/pki/client/ca"), client),
+                CLIENTS,
+                "",
+            )
+        }),
+        tls.peers.as_ref().map(|_| {
+            serve(model.per_api(("peer-certificate", "/etc/etcd/pki/peer/cert"), peer), PEERS, "peer-")
+        }),
+        tls.peers.as_ref().map(|_| {
+            verify(
+                model.per_api(("peer-trusted-ca-certificate", "/etc/etcd/pki/peer/ca"), peer),
+                PEERS,
+                "peer-",
+            )
+        }),
+    ];
+    let mut mounts: Vec<_> = mounts.into_iter().flatten().collect();
+    mounts.dedup_by(|authority, pair| {
+        let is_beside = authority.dir == pair.dir;
+        if is_beside {
+            pair.files[0] = authority.files[0].take();
+            pair.flags.append(&mut authority.flags);
         }
-        if let Some(last) = mounts.last_mut() {
-            last.flags.extend(flags(listener, dir));
-        }
-    };
-    let serve = |listener: &str, dir: &str| {
-        [format!("--{listener}cert-file={dir}/tls.crt"), format!("--{listener}key-file={dir}/tls.key")]
-    };
-    let verify = |listener: &str, dir: &str| {
-        [format!("--{listener}trusted-ca-file={dir}/ca.crt"), format!("--{listener}client-cert-auth")]
-    };
-    let (client, peer) = (("tls-client", "/etc/etcd/tls/client"), ("tls-peer", "/etc/etcd/tls/peer"));
-    if let Some(server) = &model.tls.server {
-        mount(server, model.per_api(("server-certificate", "/etc/etcd/pki/server/cert"), client), serve, "");
-    }
-    if let Some(clients) = &model.tls.clients {
-        let place = model.per_api(("client-trusted-ca-certificate", "/etc/etcd/pki/client/ca"), client);
-        mount(&clients.issuer, place, verify, "");
-    }
-    if let Some(peers) = &model.tls.peers {
-        mount(
-            &peers.certificate,
-            model.per_api(("peer-certificate", "/etc/etcd/pki/peer/cert"), peer),
-            serve,
-            "peer-",
-        );
-        let place = model.per_api(("peer-trusted-ca-certificate", "/etc/etcd/pki/peer/ca"), peer);
-        mount(&peers.issuer, place, verify, "peer-");
-    }
+        is_beside
+    });
     mounts
 }

@@ -1,14 +1,18 @@
 //! What exists in Kubernetes, and what the members say.
 
+mod evidence;
 pub mod secrets;
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use ballast_control::{
-    Kind, ObjectRef, Reader, kind,
+    Kind, ObjectRef, Reader, budget,
+    directive::Directives,
+    kind,
     live::{Bare, Claim, Meta, Pod, StatefulSet},
 };
+use ballast_etcd_api::v1alpha2::Location;
 use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -18,12 +22,14 @@ pub use secrets::Secrets;
 use crate::{
     applied::{Applied, Phase},
     backup::restore,
-    client::{self, Client, wire},
+    client::{self, Access, Client, wire},
+    defrag::Job,
     model::{Auth, CLUSTER_LABEL, INSTANCE_LABEL, MANAGER_LABEL, Model},
-    objects::{MEMBER, ORDER_ANNOTATION},
+    objects::{MEMBER, ORDER_ANNOTATION, certificates::CERTIFICATE},
 };
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is found apart from the others")]
 pub struct Observed {
     /// Whether another operator made the workload. Its members are then not asked anything.
     pub upstream: bool,
@@ -40,6 +46,13 @@ pub struct Observed {
     pub membership: Option<Membership>,
     /// Why etcd did not accept the operator as `root`.
     pub rejection: Option<String>,
+    /// Whether etcd takes the Secret's password. It is asked only while that is not the one in force.
+    pub new_password_works: Option<bool>,
+    pub has_cert_manager: bool,
+    pub foreign_budgets: budget::Foreign,
+    pub defragmentations: Vec<Job>,
+    /// The file that a new request to recover names, or why it cannot be used.
+    pub requested_snapshot: Option<Result<Box<Location>, String>>,
     /// The objects that go when they are no longer wanted.
     pub made: Vec<ObjectRef>,
     /// The resource's present status.
@@ -53,6 +66,11 @@ pub struct Seat {
     pub claim: Option<Claim>,
     pub object: Option<MemberObject>,
     pub answer: Answer,
+    pub cannot_read_its_data: bool,
+    /// Of its data, with the revision. It is asked only while etcd reports corruption.
+    pub hash: Option<(u32, i64)>,
+    /// How far its data has come. It is asked only for a recovery.
+    pub progress: Option<(u64, u64)>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -100,8 +118,17 @@ impl Seat {
 
 impl Observed {
     pub fn client(&self, model: &Model, member: &str) -> Result<Option<Client>> {
+        self.client_with(model, member, &self.secrets.access)
+    }
+
+    pub fn client_with(&self, model: &Model, member: &str, access: &Access) -> Result<Option<Client>> {
         let address = self.seats.get(member).and_then(Seat::live_pod).and_then(Pod::ip);
-        address.map(|address| Client::new(address, &model.host(member), &self.secrets.access)).transpose()
+        address.map(|address| Client::new(address, &model.host(member), access)).transpose()
+    }
+
+    /// A pod that is ready, and so a member with a quorum.
+    pub fn any_ready(&self) -> Option<&Pod> {
+        self.seats.values().filter_map(Seat::live_pod).find(|pod| pod.ready())
     }
 }
 
@@ -109,8 +136,10 @@ pub async fn observe(
     model: &Model,
     applied: &Applied,
     resource: &ObjectRef,
+    directives: &Directives,
     reader: &Reader,
 ) -> Result<Observed> {
+    let model = &*applied.recovering(model);
     let mut observed = read_workload(model, reader).await?;
     if observed.upstream {
         return Ok(observed);
@@ -124,8 +153,30 @@ pub async fn observe(
     if let Some(source) = &model.restore {
         observed.restore = restore::observe(model, source, applied, resource, reader).await?;
     }
+    if model.tls.secrets().any(|secret| secret.issuer.is_some()) && !model.upkeep.issues {
+        observed.has_cert_manager = reader.serves(CERTIFICATE, &model.namespace).await?;
+    }
+    observed.foreign_budgets = budget::Foreign::read(reader, &model.namespace).await?;
+    observed.defragmentations = Job::of_cluster(reader, &model.namespace, &model.name).await?;
     ask_members(model, applied, &mut observed).await?;
+    observed.new_password_works = try_new_password(model, &observed).await;
+    if observed.membership.is_some() {
+        evidence::of_corruption(model, &mut observed, reader).await?;
+    }
+    match directives.recover.as_deref().map(|request| request.strip_prefix("backup/")) {
+        Some(Some(backup)) => {
+            observed.requested_snapshot = Some(restore::of_backup(model, backup, reader).await?);
+        }
+        Some(None) => evidence::of_progress(&mut observed).await,
+        None => {}
+    }
     Ok(observed)
+}
+
+async fn try_new_password(model: &Model, observed: &Observed) -> Option<bool> {
+    let Secrets { wanted, copy, .. } = &observed.secrets;
+    wanted.password.as_ref().zip(copy.as_ref()?.password.as_ref()).filter(|(new, old)| new != old)?;
+    observed.client(model, observed.any_ready()?.name()).ok()??.knows_password().await.ok()
 }
 
 /// Only the members and what they say, whoever made them.

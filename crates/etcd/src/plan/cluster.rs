@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ballast_control::{digest, live::Pod};
+use ballast_control::{digest, directive::Directives, live::Pod, volume::Discard};
 
 use crate::{
     applied::Applied,
@@ -16,6 +16,7 @@ use crate::{
 pub struct Cluster<'a> {
     pub model: &'a Model,
     pub observed: &'a Observed,
+    pub directives: &'a Directives,
 }
 
 impl<'a> Cluster<'a> {
@@ -67,7 +68,27 @@ impl<'a> Cluster<'a> {
         ids.is_some_and(|(ours, status)| *ours != hex(status.header.cluster_id))
     }
 
+    pub fn has_alarm(self, alarm: wire::Alarm) -> bool {
+        self.observed.seats.values().filter_map(Seat::status).any(|status| status.has(alarm))
+    }
+
+    /// A voter that can take leadership over, with its ID. One that serves has caught up.
+    pub fn heir(self, applied: &Applied, of: &str) -> Option<(String, u64)> {
+        let others = applied.names().filter(|name| *name != of && self.is_alive(name));
+        let heir = others.min_by_key(|name| (!self.serves(name), self.is_outdated(applied, name)))?;
+        Some((heir.into(), self.entry(heir)?.id))
+    }
+
+    pub fn discard(self, name: &str) -> Discard {
+        Discard::new(name, self.seat(name).pod.as_ref(), &self.seat(name).claim)
+    }
+
     pub fn is_outdated(self, applied: &Applied, name: &str) -> bool {
+        self.lacks_template(applied, name)
+            || self.seat(name).pod.as_ref().is_some_and(|pod| self.directives.restarts(pod))
+    }
+
+    pub fn lacks_template(self, applied: &Applied, name: &str) -> bool {
         self.seat(name).pod.as_ref().is_some_and(|pod| match &self.observed.set {
             Some(set) => set.outdates(pod),
             None => {

@@ -6,7 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Cluster;
 use crate::{
-    applied::{Applied, Phase},
+    applied::{Applied, Phase, Stage},
+    client::wire::Alarm,
     model::{Auth, quorum},
     observe::Answer,
 };
@@ -14,7 +15,9 @@ use crate::{
 const TIME_TO_START: SignedDuration = SignedDuration::from_secs(20);
 
 pub fn findings(cluster: Cluster, applied: &Applied, now: Timestamp) -> Vec<Finding> {
-    let quorum = data_lost(cluster, applied).or_else(|| no_quorum(cluster, applied, now));
+    let is_mending = applied.recovery.as_ref().is_some_and(|recovery| recovery.stage != Stage::Ending);
+    let quorum =
+        data_lost(cluster, applied).or_else(|| no_quorum(cluster, applied, now)).filter(|_| !is_mending);
     let checks = [stranger, rejected, outsider, unknown_member, alarm];
     quorum.into_iter().chain(checks.into_iter().filter_map(|check| check(cluster, applied))).collect()
 }
@@ -34,7 +37,8 @@ fn no_quorum(cluster: Cluster, applied: &Applied, now: Timestamp) -> Option<Find
             applied.members.len()
         ),
     };
-    quorum_lost(cause, "spec.replicas", pods(), TIME_TO_START, now)
+    let lost = quorum_lost(cause, "spec.replicas", pods(), TIME_TO_START, now)?;
+    Some(Finding { fix: format!("{} If they are gone for good, run `ballast recover`.", lost.fix), ..lost })
 }
 
 /// Why a member does not serve. A stuck pod comes first, since the others may only be waiting for it.
@@ -106,7 +110,7 @@ fn data_lost(cluster: Cluster, applied: &Applied) -> Option<Finding> {
             "QuorumLost",
             "spec.storage",
             format!("{} of {total} members have an empty volume ({}), so too few are left to refill them.", empty.len(), empty.join(", ")),
-            format!("Save what the others hold. To start empty, delete the resource{with_claims} and apply it again."),
+            format!("Run `ballast recover`, from a survivor or a backup. To start empty, delete the resource{with_claims} and apply it again."),
         )
     })
 }
@@ -122,7 +126,7 @@ fn stranger(cluster: Cluster, applied: &Applied) -> Option<Finding> {
         "SplitBrain",
         "spec.storage",
         format!("Member {name} runs on the data of another cluster."),
-        "Put its own volume back, or delete its claim and its pod to have it refilled.",
+        format!("Put its own volume back, or have it refilled with `ballast replace KIND/NAME {name}`."),
     ))
 }
 
@@ -147,15 +151,19 @@ fn outsider(cluster: Cluster, applied: &Applied) -> Option<Finding> {
         let restarted =
             seat.live_pod().and_then(|pod| pod.container("etcd")).is_some_and(|etcd| etcd.restart_count > 0);
         let had_data = member.ordered.is_some() || member.unverified;
-        had_data && restarted && !seat.is_empty() && cluster.entry(&member.name).is_none()
+        had_data
+            && applied.discard.is_none()
+            && applied.recovery.is_none()
+            && restarted
+            && !seat.is_empty()
+            && cluster.entry(&member.name).is_none()
     })?;
-    let with_claim = if cluster.model.storage.claim().is_some() { "its claim and " } else { "" };
     let cause = format!("{} holds data, but etcd no longer counts it as a member.", member.name);
     Some(Finding::error(
         "NotAMember",
         "spec.replicas",
         cause,
-        format!("Delete {with_claim}its pod to have it join afresh."),
+        format!("Have it join afresh with `ballast replace KIND/NAME {}`.", member.name),
     ))
 }
 
@@ -167,21 +175,16 @@ fn unknown_member(cluster: Cluster, applied: &Applied) -> Option<Finding> {
     Some(Finding::warning("UnknownMember", "spec.replicas", cause, fix))
 }
 
-fn alarm(cluster: Cluster, applied: &Applied) -> Option<Finding> {
-    let raised = |alarm: &str| {
-        let mut errors =
-            applied.names().filter_map(|name| cluster.seat(name).status()).flat_map(|status| &status.errors);
-        errors.any(|error| error.contains(alarm))
-    };
-    let (cause, fix) = if raised("CORRUPT") {
+fn alarm(cluster: Cluster, _: &Applied) -> Option<Finding> {
+    let (cause, fix) = if cluster.has_alarm(Alarm::Corrupt) {
         (
             "etcd has found a member whose data differs from the others'.",
-            "`etcdctl alarm list` names it; empty its volume to have it refilled.",
+            "Ballast replaces one that a majority outvotes. If this lasts, there is none: restore a backup.",
         )
-    } else if raised("NOSPACE") {
+    } else if cluster.has_alarm(Alarm::NoSpace) {
         (
             "The database has reached its quota, and etcd refuses writes.",
-            "Compact and defragment it, or raise the quota; then run `etcdctl alarm disarm`.",
+            "Writes go on once a tenth of the quota is free. If this lasts, delete keys or raise the quota.",
         )
     } else {
         return None;

@@ -14,7 +14,7 @@ use crate::{
 /// Brings the record in line with a resource that it has not met: a new one, one whose record was lost,
 /// or the namesake of a deleted one.
 pub fn recall(cluster: Cluster, applied: &mut Applied) {
-    let Cluster { model, observed } = cluster;
+    let Cluster { model, observed, .. } = cluster;
     if applied.resource_uid == model.uid && applied.phase != Phase::Upstream {
         return;
     }
@@ -45,6 +45,9 @@ pub fn recall(cluster: Cluster, applied: &mut Applied) {
             cluster_id: None,
             pod_template: None,
             claim_template: None,
+            next_template: None,
+            discard: None,
+            recovery: None,
             ..applied.clone()
         };
     }
@@ -57,7 +60,7 @@ fn is_ours(cluster: Cluster, object: &ballast_control::live::Meta) -> bool {
 
 /// The members of which something is left.
 pub fn found_members(cluster: Cluster) -> Vec<Member> {
-    let Cluster { model, observed } = cluster;
+    let Cluster { model, observed, .. } = cluster;
     let remains = |seat: &Seat| {
         seat.pod.is_some()
             || seat.claim.as_ref().is_some_and(|claim| !claim.metadata.deleting())
@@ -79,7 +82,7 @@ pub fn found_members(cluster: Cluster) -> Vec<Member> {
     } else {
         found.collect()
     };
-    names.into_iter().map(|name| Member { name, ordered: None, unverified: true }).collect()
+    names.into_iter().map(|name| Member { name, unverified: true, ..Member::default() }).collect()
 }
 
 /// Moves between the phases, on the evidence of the members' answers.
@@ -91,7 +94,7 @@ pub fn advance(cluster: Cluster, applied: &mut Applied) {
     match applied.phase {
         Phase::New | Phase::Founding | Phase::Recalled if has_run => applied.phase = Phase::Running,
         Phase::Founding | Phase::Recalled if all_empty => {
-            (applied.phase, applied.series, applied.token) = (Phase::New, None, cluster.model.new_token());
+            (applied.phase, applied.oldest, applied.token) = (Phase::New, None, cluster.model.new_token());
             for member in &mut applied.members {
                 (member.ordered, member.unverified) = (None, false);
             }
@@ -108,15 +111,19 @@ pub fn advance(cluster: Cluster, applied: &mut Applied) {
     }
     if let Some(membership) = &cluster.observed.membership {
         applied.cluster_id.get_or_insert_with(|| hex(membership.cluster_id));
-        let version =
-            cluster.seat(&membership.via).status().and_then(|status| Version::parse(&status.version));
-        applied.series = version.map(Version::series);
+        let versions = applied
+            .names()
+            .map(|name| cluster.seat(name).status().and_then(|status| Version::parse(&status.version)));
+        // A member that does not answer may be the oldest.
+        if let Some(oldest) = versions.min().flatten() {
+            applied.oldest = Some(oldest.to_string());
+        }
     }
 }
 
 /// Why nothing may be created yet, if so.
 pub fn hold(cluster: Cluster, plan: &mut Plan) -> Option<Move> {
-    let Cluster { model, observed } = cluster;
+    let Cluster { model, observed, .. } = cluster;
     let wait = |reason: &str| Some(Move::Wait(reason.into()));
     if plan.applied.phase != Phase::Running && observed.predecessors {
         return wait("The pods of an earlier cluster of this name are still there.");
@@ -124,6 +131,9 @@ pub fn hold(cluster: Cluster, plan: &mut Plan) -> Option<Move> {
     if plan.applied.phase == Phase::New {
         if !observed.secrets.faults.is_empty() {
             return wait("The cluster is founded once its Secrets are in order.");
+        }
+        if model.tls.is_used() && observed.secrets.copy.is_none() {
+            return wait("Copying the certificates for the pods.");
         }
         if let Some(uncovered) = diagnosis::uncovered_peer(cluster, &plan.applied) {
             return Some(Move::Blocked(uncovered));
@@ -143,7 +153,7 @@ pub fn hold(cluster: Cluster, plan: &mut Plan) -> Option<Move> {
 
 /// Until the first order, a wrong storage class and the like can be corrected, though claims and sets are immutable.
 fn start_over(cluster: Cluster, plan: &mut Plan) -> bool {
-    let Cluster { model, observed } = cluster;
+    let Cluster { model, observed, .. } = cluster;
     let set = observed.set.as_ref().filter(|set| is_ours(cluster, &set.metadata));
     let claims = || observed.seats.values().filter_map(|seat| seat.claim.as_ref());
     let wanted = json!(model.storage.claim());

@@ -29,7 +29,7 @@ fn reconcile_list(cluster: Cluster, applied: &mut Applied) {
         let next_ordinal = cluster.model.member_name(applied.members.len());
         let fits = cluster.model.per_api(entry.name == next_ordinal, !applied.has(&entry.name));
         if fits && entry.peer_urls.contains(&cluster.model.peer_url(&entry.name)) {
-            applied.members.push(Member { name: entry.name.clone(), ordered: None, unverified: true });
+            applied.members.push(Member { name: entry.name.clone(), unverified: true, ..Member::default() });
         }
     }
     // A claim is never deleted under a listed member.
@@ -52,24 +52,29 @@ fn remove_wiped(cluster: Cluster, applied: &Applied) -> Option<Move> {
 
 fn shrink(cluster: Cluster, applied: &mut Applied) -> Option<Move> {
     let leaving = applied.leaving.clone().or_else(|| choose_leaver(cluster, applied))?;
-    let Some(entry) = cluster.entry(&leaving) else {
+    if cluster.entry(&leaving).is_none() {
         applied.retire(&leaving);
         return Some(Move::Wait(format!("Removing {leaving}.")));
-    };
+    }
     // A live voter may be what holds the quorum up, or the only one with all the data.
     let others: Vec<_> = applied.names().filter(|name| *name != leaving && cluster.is_voter(name)).collect();
     let needed = cluster.is_voter(&leaving) && !others.iter().all(|name| cluster.serves(name));
     if needed && (cluster.is_alive(&leaving) || !others.iter().any(|name| cluster.serves(name))) {
         return None;
     }
-    let heir = others.iter().find_map(|name| Some(((*name).to_owned(), cluster.entry(name)?.id)))?;
-    let call = if cluster.is_leader(&leaving) {
-        Call::MoveLeader { to: heir.0, id: heir.1 }
-    } else {
-        Call::Remove { member: leaving.clone(), id: entry.id }
-    };
+    let call = removal(cluster, applied, &leaving)?;
     applied.leaving = Some(leaving);
     Some(Move::Call(call))
+}
+
+/// The next call that takes a listed member out. A leader hands over first.
+pub fn removal(cluster: Cluster, applied: &Applied, name: &str) -> Option<Call> {
+    let (to, id) = cluster.heir(applied, name)?;
+    Some(if cluster.is_leader(name) {
+        Call::MoveLeader { to, id }
+    } else {
+        Call::Remove { member: name.into(), id: cluster.entry(name)?.id }
+    })
 }
 
 /// A StatefulSet can only lose its last pod. Otherwise the least useful member goes.

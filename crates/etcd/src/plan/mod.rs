@@ -1,21 +1,26 @@
 //! Chooses the next move from what was observed. At most one member is ever changed or stopped at a time.
 
+mod certificates;
 mod cluster;
 mod diagnosis;
 mod founding;
+mod healing;
 mod membership;
 mod orders;
+mod recovery;
 mod restart;
+mod space;
 mod status;
+mod template;
 mod workload;
 
 use std::time::Duration;
 
-use ballast_control::{Action, ObjectRef, rollout};
+use ballast_control::{Action, ObjectRef, directive::Directives};
 use ballast_core_api::Finding;
 use jiff::Timestamp;
 
-use self::cluster::Cluster;
+pub use self::{cluster::Cluster, recovery::BEST};
 use crate::{
     applied::{Applied, Phase},
     backup::restore,
@@ -45,34 +50,36 @@ pub fn plan(
     before: Option<&Model>,
     applied: &Applied,
     observed: &Observed,
+    directives: &Directives,
     now: Timestamp,
 ) -> Plan {
-    let cluster = Cluster { model, observed };
+    let edited = before.is_some_and(|before| objects::pod_template(before) != objects::pod_template(model));
+    let model = &*applied.recovering(model);
+    let cluster = Cluster { model, observed, directives };
     if observed.upstream {
         return observe_only(cluster, now);
     }
     let mut plan = Plan::new(applied.clone());
     founding::recall(cluster, &mut plan.applied);
-    // An earlier release's template has an agent that would found the cluster empty.
-    if model.restore.is_some() && plan.applied.phase == Phase::New {
-        plan.applied.pod_template = None;
-    }
-    plan.applied.pod_template = Some(rollout::template_in_force(
-        plan.applied.pod_template.as_ref(),
-        before.map(objects::pod_template).as_ref(),
-        &objects::pod_template(model),
-    ));
+    recovery::advance(cluster, &mut plan, now);
+    recovery::take_request(cluster, &mut plan, now);
+    template::update(cluster, &mut plan.applied, edited);
     founding::advance(cluster, &mut plan.applied);
-    plan.findings.extend(observed.secrets.faults.clone());
+    let loaded = template::is_everywhere(cluster, &plan.applied, applied);
+    certificates::maintain(cluster, &mut plan, loaded, now);
 
     if model.restore.is_some() {
         let all_serve = plan.applied.names().all(|name| cluster.serves(name));
         restore::maintain(model, &observed.restore, all_serve, &mut plan, now);
     }
     let next = founding::hold(cluster, &mut plan).or_else(|| {
-        let next = choose(cluster, &mut plan.applied, applied);
+        let before_objects = plan.steps.len();
+        let next = recovery::next(cluster, &mut plan).or_else(|| choose(cluster, &mut plan, applied, now));
+        // A pod that takes another's place must find the objects as this plan leaves them.
+        let deletions = plan.steps.split_off(before_objects);
         workload::maintain(cluster, &mut plan, now);
         orders::deliver(cluster, &mut plan);
+        plan.steps.extend(deletions);
         next
     });
     match &next {
@@ -81,11 +88,14 @@ pub fn plan(
         Some(Move::Blocked(finding)) => plan.findings.push(finding.clone()),
         Some(Move::Wait(_)) | None => {}
     }
+    if !matches!(next, Some(Move::Call(_) | Move::Restart(_))) {
+        space::maintain(cluster, &mut plan, now);
+    }
     plan.findings.extend(diagnosis::findings(cluster, &plan.applied, now));
 
     let changing = next.is_some() || (model.size > 0 && plan.applied.phase != Phase::Running);
     let since = plan.applied.changing_since.filter(|_| before.is_none());
-    plan.applied.changing_since = changing.then(|| since.unwrap_or(now));
+    plan.applied.changing_since = changing.then(|| since.unwrap_or(now)).filter(|_| !directives.paused);
     let pending = next.as_ref().map(Move::describe);
     if !status::report(cluster, &mut plan, pending, now) || plan.findings.iter().any(Finding::is_error) {
         plan.recheck_in(recheck(cluster, &plan.applied, now));
@@ -96,24 +106,33 @@ pub fn plan(
 }
 
 /// `recorded` is the state that this pass began with.
-fn choose(cluster: Cluster, applied: &mut Applied, recorded: &Applied) -> Option<Move> {
+fn choose(cluster: Cluster, plan: &mut Plan, recorded: &Applied, now: Timestamp) -> Option<Move> {
+    let healing = healing::next(cluster, plan, now);
+    let applied = &mut plan.applied;
     if cluster.model.size == 0 {
         return None;
     }
+    let in_transit = template::is_in_transit(cluster, applied, recorded);
+    let is_new = applied.pod_template != recorded.pod_template;
+    let was_due = cluster.observed.reported["restart"].is_object();
+    plan.restart = restart::due(cluster, applied, in_transit && (is_new || was_due));
     founding::give_orders(cluster, applied);
-    let change = auth(cluster, applied).or_else(|| membership::next(cluster, applied));
+    let change = healing.or_else(|| auth(cluster, applied)).or_else(|| membership::next(cluster, applied));
     if matches!(change, Some(Move::Call(_))) {
         return change;
     }
-    // What was observed about the pods predates a template that only this plan applies.
-    let in_transit = cluster.observed.set.as_ref().is_some_and(|set| !set.is_observed());
-    if in_transit || (applied.pod_template != recorded.pod_template && recorded.pod_template.is_some()) {
+    if in_transit {
         return change.or(Some(Move::Wait("Applying the new pod template.".into())));
     }
     restart::next(cluster, applied, change.is_some()).or(change)
 }
 
 fn auth(cluster: Cluster, applied: &mut Applied) -> Option<Move> {
+    if let Some(pod) =
+        cluster.observed.any_ready().filter(|_| cluster.observed.new_password_works == Some(false))
+    {
+        return Some(Move::Call(Call::ChangePassword { via: pod.name().into() }));
+    }
     let membership = cluster.observed.membership.as_ref()?;
     let wanted = cluster.model.auth != Auth::Off;
     let Some(enabled) = membership.auth_enabled else {

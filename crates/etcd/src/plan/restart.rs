@@ -3,19 +3,32 @@
 use ballast_control::{
     kind,
     live::Pod,
-    rollout::{self, Next},
+    rollout::{self, Due, Next},
 };
 use ballast_core_api::Finding;
 
 use super::{Cluster, Move};
 use crate::{
     applied::{Applied, Phase},
+    call::Call,
+    defrag::Job,
     model::{FEWEST_TO_ROLL_EPHEMERAL, too_small_to_roll},
 };
 
+/// `in_transit` if the pods are not yet known to lack a new template.
+pub fn due(cluster: Cluster, applied: &Applied, in_transit: bool) -> Option<Due> {
+    let all = in_transit || applied.next_template.is_some();
+    let pods = applied.names().filter(|name| {
+        cluster.seat(name).live_pod().is_some() && (all || cluster.is_outdated(applied, name))
+    });
+    Due::of(pods, !cluster.directives.may_restart())
+        .filter(|_| applied.phase == Phase::Running && cluster.model.size > 0)
+}
+
 /// While membership is `changing`, only a pod that is stuck anyway is replaced.
-pub fn next(cluster: Cluster, applied: &Applied, changing: bool) -> Option<Move> {
-    let mut members: Vec<_> = (applied.names())
+pub fn next(cluster: Cluster, applied: &mut Applied, changing: bool) -> Option<Move> {
+    let names: Vec<_> = applied.names().map(String::from).collect();
+    let mut members: Vec<_> = (names.iter())
         .map(|name| rollout::Member {
             name,
             pod: cluster.seat(name).pod.as_ref(),
@@ -25,15 +38,23 @@ pub fn next(cluster: Cluster, applied: &Applied, changing: bool) -> Option<Move>
         .collect();
     members.sort_by_key(|member| cluster.is_leader(member.name));
     let restart = |pod: &Pod| Move::Restart(pod.metadata.reference(kind::POD));
-    let mut outdated = members.iter().filter(|member| member.outdated);
+    let outdated: Vec<_> = members
+        .iter()
+        .filter(|member| member.outdated)
+        .filter_map(|member| cluster.seat(member.name).live_pod())
+        .collect();
 
-    let holds_nothing = |name: &str| applied.phase == Phase::New || cluster.seat(name).is_empty();
-    if let Some(pod) = outdated
-        .find_map(|member| cluster.seat(member.name).live_pod().filter(|_| holds_nothing(member.name)))
-    {
+    let ephemeral = cluster.model.storage.claim().is_none();
+    // With no quorum to keep, the correction may be what brings it back.
+    let all_down = cluster.observed.membership.is_none()
+        && !members.iter().filter_map(|member| member.pod).any(Pod::ready);
+    let costs_nothing = |pod: &&&Pod| {
+        applied.phase == Phase::New || cluster.seat(pod.name()).is_empty() || (all_down && !ephemeral)
+    };
+    if let Some(pod) = outdated.iter().find(costs_nothing) {
         return Some(restart(pod));
     }
-    let ephemeral = cluster.model.storage.claim().is_none();
+    let wait = |reason: &str| Some(Move::Wait(reason.into()));
     match rollout::next(&members) {
         Next::Done => None,
         Next::Mend(pod) if ephemeral && may_hold_the_only_copy(cluster, applied, pod) => {
@@ -41,22 +62,40 @@ pub fn next(cluster: Cluster, applied: &Applied, changing: bool) -> Option<Move>
                 "WouldLoseData",
                 "spec.storage",
                 format!("There is no quorum, and replacing pod {} would empty its volume.", pod.name()),
-                "Delete the resource and apply it again to start empty.",
+                "Run `ballast recover`, or delete the resource and apply it again to start empty.",
             )))
         }
         Next::Mend(pod) => Some(restart(pod)),
-        _ if changing => None,
-        Next::WaitFor(name) => Some(Move::Wait(format!("The next pod is replaced once {name} serves."))),
+        _ if changing || !cluster.directives.may_restart() => None,
+        Next::WaitFor(name) => wait(&format!("The next pod is replaced once {name} serves.")),
         Next::Restart(_) if !cluster.observed.secrets.faults.is_empty() => {
-            Some(Move::Wait("Pods are replaced once the cluster's Secrets are in order.".into()))
+            wait("Pods are replaced once the cluster's Secrets are in order.")
         }
         Next::Restart(_) if cluster.entries().len() != members.len() => {
-            Some(Move::Wait("Pods are replaced once etcd lists only this cluster's own members.".into()))
+            wait("Pods are replaced once etcd lists only this cluster's own members.")
+        }
+        Next::Restart(_) if cluster.observed.defragmentations.iter().any(Job::is_running) => {
+            wait("Pods are replaced once the defragmentation has ended.")
         }
         Next::Restart(_) if ephemeral && cluster.voters() < FEWEST_TO_ROLL_EPHEMERAL => {
             Some(Move::Blocked(too_small_to_roll()))
         }
-        Next::Restart(pod) => Some(restart(pod)),
+        Next::Restart(pod) => {
+            if let Some((to, id)) =
+                cluster.heir(applied, pod.name()).filter(|_| cluster.is_leader(pod.name()))
+            {
+                return Some(Move::Call(Call::MoveLeader { to, id }));
+            }
+            // From when the last pod takes a new release, there is no way back.
+            if outdated.len() == 1
+                && applied.next_template.is_none()
+                && cluster.lacks_template(applied, pod.name())
+            {
+                applied.oldest =
+                    cluster.model.version().map(|version| version.to_string()).or(applied.oldest.take());
+            }
+            Some(restart(pod))
+        }
     }
 }
 

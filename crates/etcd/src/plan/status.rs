@@ -57,6 +57,9 @@ pub fn report(cluster: Cluster, plan: &mut Plan, pending: Option<String>, now: T
 }
 
 fn v1alpha1(cluster: Cluster, plan: &mut Plan, health: &Health) {
+    let selector: Vec<_> =
+        cluster.model.selector().into_iter().map(|(label, value)| format!("{label}={value}")).collect();
+    plan.status = json!({"replicas": health.serving, "selector": selector.join(",")});
     let set = cluster.observed.set.as_ref();
     plan.set(match set {
         Some(_) => Condition::new("Initialized", true, "InitializationComplete", ""),
@@ -77,7 +80,7 @@ fn v1alpha1(cluster: Cluster, plan: &mut Plan, health: &Health) {
 }
 
 fn v1alpha2(cluster: Cluster, plan: &mut Plan, health: &Health, spec: &EtcdClusterSpec, now: Timestamp) {
-    let Cluster { model, observed } = cluster;
+    let Cluster { model, observed, .. } = cluster;
     let applied = &plan.applied;
     let allowed = SignedDuration::from_secs(spec.progress_deadline_seconds.into());
     let deadline = applied.changing_since.map(|since| since + allowed);
@@ -108,7 +111,10 @@ fn v1alpha2(cluster: Cluster, plan: &mut Plan, health: &Health, spec: &EtcdClust
         (true, false, false) => (true, "WaitingForSeed"),
         (true, false, true) => (true, "SpecChanged"),
     };
-    let (available, degraded) = availability(cluster, health, overdue);
+    let (mut available, degraded) = availability(cluster, health, overdue);
+    if !health.founded && plan.findings.iter().any(|finding| finding.code == "CertManagerNotInstalled") {
+        available = (false, "CertManagerNotInstalled");
+    }
     for (kind, (holds, reason)) in
         [("Progressing", progressing), ("Available", available), ("Degraded", degraded)]
     {

@@ -1,6 +1,7 @@
 //! Keeps the Kubernetes objects in step with the list of members.
 
-use ballast_control::{Action, Object, kind, live::Claim, merge, quantity};
+use ballast_control::{Action, Object, kind, live::Claim, merge, volume};
+use ballast_core_api::Finding;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -12,13 +13,10 @@ pub fn maintain(cluster: Cluster, plan: &mut Plan, now: Timestamp) {
         match object.kind {
             kind::POD => create_pod(cluster, plan, object),
             kind::CLAIM => plan.push(Action::Create(object)),
-            kind::DISRUPTION_BUDGET => {
-                let field = cluster.model.per_api("spec.podDisruptionBudgetTemplate", "spec.replicas");
-                plan.push_side_concern(field, Action::Apply(object));
-            }
             _ => plan.push(Action::Apply(object)),
         }
     }
+    apply_budget(cluster, plan);
     plan.prune(&cluster.observed.made);
     for name in plan.applied.names().map(String::from).collect::<Vec<_>>() {
         if let Some(claim) = &cluster.seat(&name).claim {
@@ -29,6 +27,28 @@ pub fn maintain(cluster: Cluster, plan: &mut Plan, now: Timestamp) {
         }
     }
     clear_retired(cluster, plan);
+}
+
+fn apply_budget(cluster: Cluster, plan: &mut Plan) {
+    let applied = &plan.applied;
+    let has_no_vote = |name: &&str| {
+        cluster.observed.membership.is_some() && (!cluster.is_voter(name) || cluster.seat(name).is_empty())
+    };
+    let budget =
+        objects::disruption_budget(cluster.model, applied, applied.names().filter(has_no_vote).count());
+    let is_covered = applied
+        .pod_template
+        .as_ref()
+        .is_some_and(|template| cluster.observed.foreign_budgets.covers(template));
+    let field = cluster.model.per_api("spec.podDisruptionBudgetTemplate", "spec.replicas");
+    match budget {
+        Some(budget) if !is_covered => plan.push_side_concern(field, Action::Apply(budget)),
+        Some(_) if cluster.model.budget.limit.is_some() => {
+            let cause = "Another disruption budget selects the pods, and a pod with two is never evicted.";
+            plan.findings.push(Finding::warning("NoEffect", field, cause, "Remove one of them."));
+        }
+        _ => {}
+    }
 }
 
 /// A pod is made once its EtcdMember exists to own it.
@@ -68,13 +88,9 @@ fn update_claim(cluster: Cluster, plan: &mut Plan, claim: &Claim) {
         &json!({"labels": claim.metadata.labels, "annotations": claim.metadata.annotations}),
         &wanted,
     ) {
-        plan.push_side_concern("spec.storage", Action::Patch(reference.clone(), json!({"metadata": wanted})));
+        plan.push_side_concern("spec.storage", Action::Patch(reference, json!({"metadata": wanted})));
     }
-    let size = quantity::bytes_of(&claim.spec["resources"]["requests"]["storage"]);
-    if claim.status.phase == "Bound" && size < storage.bytes() {
-        let patch = json!({"spec": {"resources": {"requests": {"storage": storage.size()}}}});
-        plan.push_side_concern("spec.storage", Action::Patch(reference, patch));
-    }
+    volume::grow(plan, claim, storage.size(), "spec.storage");
 }
 
 /// The claim goes after the pod, or a StatefulSet could bring the ordinal back with its old data.

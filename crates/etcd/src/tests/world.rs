@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use ballast_agent::etcd::{Order, Start};
-use ballast_control::{Action, DIGEST_ANNOTATION, Object, ObjectRef, digest, kind, merge};
+use ballast_control::{
+    Action, DIGEST_ANNOTATION, Object, ObjectRef, digest, directive::Directives, kind, merge,
+};
 use ballast_core_api::Finding;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -30,6 +32,8 @@ pub struct World {
     pub applied: Applied,
     /// What is left of the last plan.
     pub steps: VecDeque<Action<Call>>,
+    pub directives: Directives,
+    pub now: Timestamp,
     set: Option<Object>,
     member_objects: BTreeSet<String>,
     pub pods: BTreeMap<String, Pod>,
@@ -62,6 +66,8 @@ impl World {
             before: None,
             applied: Applied::default(),
             steps: VecDeque::new(),
+            directives: Directives::default(),
+            now: Timestamp::UNIX_EPOCH,
             set: None,
             member_objects: BTreeSet::new(),
             pods: BTreeMap::new(),
@@ -120,7 +126,14 @@ impl World {
     }
 
     fn plan(&self) -> Plan {
-        plan::plan(&self.model, self.before.as_ref(), &self.applied, &self.observe(), Timestamp::UNIX_EPOCH)
+        plan::plan(
+            &self.model,
+            self.before.as_ref(),
+            &self.applied,
+            &self.observe(),
+            &self.directives,
+            self.now,
+        )
     }
 
     /// `Ready` and the findings.
@@ -396,8 +409,8 @@ impl World {
                 version: "3.5.21".into(),
                 leader: self.leader,
                 raft_term: 2,
-                errors: Vec::new(),
                 is_learner: member.is_learner,
+                ..wire::Status::default()
             }),
             Some(_) => Answer::Silent(NO_ANSWER.into()),
             None if pod.started && self.volumes[name].is_none() && !has_order => Answer::Empty,

@@ -1,6 +1,12 @@
 //! The decisions that guard a tenant's data and its service.
 
-use ballast_control::{Action, DIGEST_ANNOTATION, Object, ObjectRef, digest, kind, live::Meta, merge};
+use ballast_control::{
+    Action, DIGEST_ANNOTATION, Object, ObjectRef, digest,
+    directive::{Directives, Leave},
+    kind,
+    live::Meta,
+    merge,
+};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -25,7 +31,7 @@ struct Site {
     before: Option<Model>,
     applied: Applied,
     observed: Observed,
-    annotations: Value,
+    directives: Directives,
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {
@@ -38,8 +44,13 @@ impl Site {
         let reservation = Some(Reservation { reference, tenant: "store".into(), lapsed: false });
         let (spec, observed) =
             (json!({"requestAutoCert": false}), Observed { reservation, ..Observed::default() });
-        let mut site =
-            Self { spec, before: None, applied: Applied::default(), observed, annotations: Value::Null };
+        let mut site = Self {
+            spec,
+            before: None,
+            applied: Applied::default(),
+            observed,
+            directives: Directives::default(),
+        };
         site.configure(SETTINGS);
         site.pass();
         site.start_pods();
@@ -59,13 +70,20 @@ impl Site {
     }
 
     fn plan(&self) -> Plan {
-        let (mut resource, model) = (tenant(&self.spec), model(&self.spec));
-        resource.metadata.annotations = parse(self.annotations.clone());
+        let (resource, model) = (tenant(&self.spec), model(&self.spec));
         let reference =
             &ObjectRef { kind: TENANT, namespace: "db".into(), name: "store".into(), uid: String::new() };
         let (before, applied, now) = (self.before.as_ref(), &self.applied, Timestamp::UNIX_EPOCH);
         plan::plan(
-            &Subject { reference, resource: &resource, model: &model, before, applied, now },
+            &Subject {
+                reference,
+                resource: &resource,
+                model: &model,
+                before,
+                applied,
+                directives: &self.directives,
+                now,
+            },
             &self.observed,
         )
     }
@@ -185,9 +203,8 @@ fn an_edited_secret_restarts_nothing_until_that_is_allowed() {
 
     site.configure(&format!("{SETTINGS}MINIO_BROWSER=off"));
     assert_eq!(site.restarts(), 0);
-    let advice = site.pass();
-    let (key, value) = advice.split_whitespace().last().and_then(|word| word.split_once('=')).unwrap();
-    site.annotations = json!({key: value});
+    assert!(site.plan().restart.unwrap().held);
+    site.directives.leave = Leave::All;
     assert_eq!(site.restarts(), 4);
 }
 

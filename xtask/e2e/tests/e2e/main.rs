@@ -11,7 +11,7 @@ mod webhook;
 
 use std::{process::Stdio, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ballast_harness::Namespace;
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -36,4 +36,11 @@ async fn ballast(namespace: &Namespace, arguments: &[&str], input: &str) -> Resu
         output.status.code().context("it was killed")?,
         String::from_utf8([output.stdout, output.stderr].concat())?,
     ))
+}
+
+/// Runs the command line, whose output must have these words.
+async fn expect_output(namespace: &Namespace, arguments: &[&str], code: i32, words: &str) -> Result<String> {
+    let (status, output) = ballast(namespace, arguments, "").await?;
+    ensure!(status == code && output.contains(words), "{arguments:?} ended with {status}: {output}");
+    Ok(output)
 }

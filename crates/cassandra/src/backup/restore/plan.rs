@@ -80,6 +80,10 @@ impl Planner<'_> {
                 Err(verdict) => return verdict,
             },
         };
+        if site.paused && step == Step::Survey {
+            self.run.plan.not_ready("Queued", format!("Datacenter {} is paused.", model.datacenter));
+            return Verdict::Underway;
+        }
         let is_optional = step.fallback().is_some() && !matches!(step, Step::Serve | Step::Tidy);
         if is_optional && !self.run.has_turn(site) {
             return Verdict::Underway;

@@ -5,7 +5,7 @@ mod pod;
 mod services;
 
 use ballast_agent::cassandra::protocol::NODE_CONFIG_KEY;
-use ballast_control::{Object, digest, kind, secret};
+use ballast_control::{Object, budget, digest, kind, secret};
 use ballast_core_api::StringMap;
 use serde_json::{Value, json};
 
@@ -88,7 +88,7 @@ pub(super) fn stateful_set(model: &Model, rack: &Rack, state: &applied::Rack) ->
 
 pub(super) fn disruption_budget(model: &Model) -> Option<Object> {
     let selector = model.names.selector();
-    let spec = json!({"minAvailable": model.size().saturating_sub(1), "selector": {"matchLabels": selector}});
+    let spec = budget::spec(&json!(selector), ("minAvailable", json!(model.size().saturating_sub(1))), false);
     let body = json!({"metadata": metadata(model, &selector), "spec": spec});
     let name = format!("{}-pdb", model.name);
     model.disruption_budget.then(|| Object::new(kind::DISRUPTION_BUDGET, &model.namespace, &name, body))

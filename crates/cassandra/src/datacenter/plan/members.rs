@@ -49,7 +49,9 @@ impl Planner<'_> {
         if stage == Stage::Open && applied.stage(pod) != Some(Stage::Open) {
             applied.last_node_started = Some(self.now);
         }
+        let has_joined = stage == Stage::Open && applied.stage(pod) == Some(Stage::Joining);
         let member = applied.enrol(pod, stage);
+        member.replaces.take_if(|_| has_joined);
         let in_ring = answer.node.as_ref().filter(|_| matches!(answer.phase, Phase::Closed | Phase::Serving));
         if let Some(node) = in_ring {
             member.host_id = Some(node.host_id.clone());
@@ -65,6 +67,10 @@ impl Planner<'_> {
             .filter_map(|node| node.state()?.order.as_ref())
             .any(|order| order.done);
         let applied = &mut self.plan.applied;
+        if applied.members.get(pod).is_some_and(|member| member.replaces.is_some()) {
+            applied.enrol(pod, Stage::Joining);
+            return;
+        }
         let lost = match applied.members.get(pod).map(|member| (member.stage, member.host_id.is_some())) {
             Some((Stage::Open, _) | (Stage::Joining, true)) => true,
             Some((Stage::Founding, _)) => opened || applied.any(Stage::Open),
@@ -73,8 +79,9 @@ impl Planner<'_> {
         if lost {
             let cause =
                 format!("The volume of pod {pod} is empty, although its node is a member of the ring.");
-            let fix = "Bring the volume back: this version of Ballast does not replace nodes. \
-                       To start afresh, delete the resource and all of its claims.";
+            let fix = format!(
+                "Bring the volume back, or refill the node from the others with `ballast replace KIND/NAME {pod}`."
+            );
             applied.enrol(pod, Stage::Open);
             self.plan.findings.push(Finding::error("VolumeLost", "spec.storageConfig", cause, fix));
         } else if applied.stage(pod) != Some(Stage::Founding) {

@@ -7,13 +7,14 @@ mod access;
 mod faults;
 mod members;
 mod racks;
+mod replacement;
 pub(crate) mod ring;
 mod rollout;
 mod status;
 
 use std::borrow::Cow;
 
-use ballast_control::{Action, Subject, kind};
+use ballast_control::{Action, Subject, directive::Directives, kind};
 use ballast_core_api::Finding;
 use jiff::Timestamp;
 
@@ -38,6 +39,7 @@ const UPSTREAM_FINALIZERS: [&str; 2] =
 struct Planner<'a> {
     model: &'a Model,
     observed: &'a Observed,
+    directives: &'a Directives,
     now: Timestamp,
     /// Every pod that the model has.
     pods: Vec<String>,
@@ -66,6 +68,7 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
     let mut planner = Planner {
         model: model.as_deref().unwrap_or(subject.model),
         observed,
+        directives: subject.directives,
         now: subject.now,
         pods,
         plan,
@@ -80,6 +83,7 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
         planner.provide_secrets();
         planner.apply_objects(edited.then_some(&before));
         if !planner.is_restoring() {
+            planner.replace_node();
             planner.grow_ring();
             planner.admit_clients();
             planner.restart_pods();

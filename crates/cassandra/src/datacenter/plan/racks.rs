@@ -63,13 +63,15 @@ impl Planner<'_> {
     fn pass_on_edits(&mut self) {
         let open = |pod: &&String| self.plan.applied.stage(pod) == Some(Stage::Open);
         let down: Vec<_> = self.pods.iter().filter(open).filter(|pod| !self.observed.serves(pod)).collect();
-        let mut has_turn = down.is_empty() && !self.observed.nodes.values().any(|node| self.outdated(node));
+        let may_restart = self.directives.may_restart();
+        let mut has_turn =
+            may_restart && down.is_empty() && !self.observed.nodes.values().any(|node| self.outdated(node));
         let mut due = Vec::new();
         for set in self.model.racks.iter().map(|rack| &rack.stateful_set) {
             let mut nodes = self.observed.nodes.iter().filter(|(pod, _)| set_of(pod) == set);
             let idle = self.model.stopped || !self.pods.iter().filter(open).any(|pod| set_of(pod) == set);
             let broken = nodes.any(|(_, node)| node.pod.trouble().is_some())
-                || matches!(down[..], [only] if set_of(only) == set);
+                || (may_restart && matches!(down[..], [only] if set_of(only) == set));
             if self.plan.applied.racks[set].next.is_some()
                 && (idle || broken || std::mem::take(&mut has_turn))
             {

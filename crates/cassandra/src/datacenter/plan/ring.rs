@@ -127,7 +127,7 @@ impl Planner<'_> {
         }
         if self.ring_is_whole() && self.lock() {
             self.plan.applied.enrol(pod, Stage::Joining);
-            self.plan.call(Call::Join { pod: pod.into(), seeds: self.seeds() });
+            self.plan.call(self.entry(pod));
         }
     }
 
@@ -136,13 +136,15 @@ impl Planner<'_> {
         let mut serving =
             self.observed.all_nodes().filter(|node| node.serves()).filter_map(Node::address).peekable();
         let stranded = serving.peek().is_some()
-            && order.is_some_and(|order| !serving.any(|address| order.seeds.contains(&address)));
+            && order.map_or(self.awaits_order(pod), |order| {
+                !serving.any(|address| order.seeds.contains(&address))
+            });
         if self.lock() && stranded {
-            self.plan.call(Call::Join { pod: pod.into(), seeds: self.seeds() });
+            self.plan.call(self.entry(pod));
         }
     }
 
-    fn seeds(&self) -> Vec<IpAddr> {
+    pub(super) fn seeds(&self) -> Vec<IpAddr> {
         let serving = self.observed.all_nodes().filter(|node| node.serves());
         serving.filter_map(Node::address).take(SEEDS_FOR_A_JOIN).collect()
     }

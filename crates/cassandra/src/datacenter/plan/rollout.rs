@@ -4,7 +4,7 @@ use ballast_agent::cassandra::protocol::Phase;
 use ballast_control::{
     Action, kind,
     live::Pod,
-    rollout::{self, Member, Next},
+    rollout::{self, Due, Member, Next},
 };
 use serde_json::json;
 
@@ -21,11 +21,20 @@ impl Planner<'_> {
         if self.model.stopped {
             return;
         }
-        let (observed, applied) = (self.observed, self.plan.applied.clone());
+        let (observed, directives, applied) = (self.observed, self.directives, self.plan.applied.clone());
+        let is_due = |(pod, node): &(&String, &Node)| {
+            let has_edit = applied.racks.get(set_of(pod)).is_some_and(|rack| rack.next.is_some());
+            applied.stage(pod) == Some(Stage::Open)
+                && (has_edit || self.outdated(node) || directives.restarts(&node.pod))
+        };
+        self.plan.restart =
+            Due::of(observed.nodes.iter().filter(is_due).map(|(pod, _)| pod), !directives.may_restart());
         // Deleting a pod before its StatefulSet knows the new template would bring it back as it was.
         let replaceable = |node: &Node| {
             !node.pod.metadata.deleting()
-                && observed.set(set_of(node.pod.name())).is_some_and(|set| set.outdates(&node.pod))
+                && observed.set(set_of(node.pod.name())).is_some_and(|set| {
+                    set.outdates(&node.pod) || (set.is_observed() && directives.restarts(&node.pod))
+                })
         };
         for (pod, node) in observed.nodes.iter().filter(|(_, node)| replaceable(node)) {
             let harmless = match applied.stage(pod) {
@@ -47,7 +56,9 @@ impl Planner<'_> {
         });
         match rollout::next(&members.collect::<Vec<_>>()) {
             Next::Mend(pod) => self.delete(pod),
-            Next::Restart(pod) if self.can_spare_a_node() && self.lock() => self.delete(pod),
+            Next::Restart(pod) if directives.may_restart() && self.can_spare_a_node() && self.lock() => {
+                self.delete(pod);
+            }
             Next::Restart(_) | Next::WaitFor(_) | Next::Done => {}
         }
     }

@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// Scripts wait for these to be false, and nothing that Ballast does makes them true.
-const NEVER: [&str; 6] =
-    ["ScalingDown", "ReplacingNodes", "RollingRestart", "ResizingVolumes", "Decommission", "RequiresUpdate"];
+const NEVER: [&str; 5] =
+    ["ScalingDown", "RollingRestart", "ResizingVolumes", "Decommission", "RequiresUpdate"];
 
 impl Planner<'_> {
     pub(super) fn report(&mut self, resource: &CassandraDatacenter) {
@@ -25,11 +25,11 @@ impl Planner<'_> {
         let down = open.iter().filter(|pod| !observed.serves(pod)).count();
         let all_serve = self.pods.iter().all(|pod| observed.serves(pod));
         let initialized = was("Initialized") || all_serve;
-        let edits_wait = applied.racks.values().any(|rack| rack.next.is_some())
-            || observed.nodes.values().any(|node| self.outdated(node));
+        let edits_wait = self.plan.restart.as_ref().is_some_and(|due| !due.held);
+        let replacing = applied.members.values().any(|member| member.replaces.is_some());
         let running = initialized && !stopped && !all_serve;
         let updating = initialized && !stopped && (edits_wait || (was("Updating") && down > 0));
-        let scaling = running && (open.len() < self.pods.len() || was("ScalingUp"));
+        let scaling = running && !replacing && (open.len() < self.pods.len() || was("ScalingUp"));
         let resuming = running && (was("Stopped") || was("Resuming"));
         let trouble = self.pods.iter().find_map(|pod| observed.nodes.get(pod)?.pod.trouble());
         // As upstream, a datacenter that serves stays ready while it grows or restarts its pods.
@@ -43,6 +43,7 @@ impl Planner<'_> {
             (false, true) => ("Serving", format!("Every node serves, {} in all.", self.pods.len())),
             (false, false) => match trouble {
                 Some(trouble) => ("PodStuck", trouble),
+                None if replacing => ("ReplacingNodes", self.hold_up()),
                 None if updating => ("Updating", self.hold_up()),
                 None if scaling => ("ScalingUp", self.hold_up()),
                 None => ("Starting", self.hold_up()),
@@ -64,6 +65,7 @@ impl Planner<'_> {
             flag("Resuming", resuming),
             flag("Updating", updating),
             flag("ScalingUp", scaling),
+            flag("ReplacingNodes", replacing),
         ];
         conditions.extend(NEVER.map(|kind| flag(kind, false)));
         // Argo CD calls a datacenter healthy when its newest condition, the first among equals, is of this type.

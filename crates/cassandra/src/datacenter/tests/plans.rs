@@ -1,6 +1,6 @@
 //! What the planner does, from start to rest.
 
-use ballast_control::{Action, DIGEST_ANNOTATION, ObjectRef, Settings, Subject};
+use ballast_control::{Action, DIGEST_ANNOTATION, ObjectRef, Settings, Subject, directive::Directives};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
@@ -175,7 +175,15 @@ fn claims_go_with_the_resource_only_on_request() {
             &ObjectRef { kind: KIND, namespace: "db".into(), name: "east".into(), uid: "east".into() };
         let (applied, now) = (&world.datacenters[0].applied, jiff::Timestamp::UNIX_EPOCH);
         let plan = plan::deletion(
-            &Subject { reference, resource, model, before: None, applied, now },
+            &Subject {
+                reference,
+                resource,
+                model,
+                before: None,
+                applied,
+                directives: &Directives::default(),
+                now,
+            },
             &world.observe(0),
         );
         let name = |action| if let Action::Delete(claim) = action { Some(claim.name) } else { None };

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use ballast_agent::cassandra::protocol::{self as agent, OrderState, Outcome, Phase, State};
 use ballast_cassandra_api::CassandraDatacenter;
-use ballast_control::{Action, Object, ObjectRef, Plan, Settings, Subject, digest, kind, secret};
+use ballast_control::{
+    Action, Object, ObjectRef, Plan, Settings, Subject, digest, directive::Directives, kind, secret,
+};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,6 +40,7 @@ pub struct World {
     pub no_storage: bool,
     /// Every call and deletion.
     pub log: Vec<String>,
+    pub directives: Directives,
     founder: Option<usize>,
     roles_written: bool,
     pods_made: u16,
@@ -139,7 +142,18 @@ impl World {
     pub fn plan(&self, index: usize, observed: &Observed) -> Plan<Applied, Call> {
         let Datacenter { resource, model, before, applied, .. } = &self.datacenters[index];
         let (reference, now) = (&reference(KIND, &model.name), Timestamp::UNIX_EPOCH);
-        plan::plan(&Subject { reference, resource, model, before: before.as_ref(), applied, now }, observed)
+        plan::plan(
+            &Subject {
+                reference,
+                resource,
+                model,
+                before: before.as_ref(),
+                applied,
+                directives: &self.directives,
+                now,
+            },
+            observed,
+        )
     }
 
     /// The conditions that hold, and the findings.
@@ -210,7 +224,7 @@ impl World {
                 volume.tokens = tokens;
                 assert_eq!(*self.founder.get_or_insert(index), index, "a second ring was founded");
             }
-            Call::Join { pod, seeds } => {
+            Call::Join { pod, seeds, .. } => {
                 assert!(self.roles_written && !seeds.is_empty(), "{pod} has no ring to join");
                 self.order(pod, false, seeds)?;
                 let unfinished = self

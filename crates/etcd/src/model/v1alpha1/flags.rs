@@ -7,6 +7,17 @@ use crate::model::Version;
 const SERIES: [&str; 2] = ["3.5", "3.6"];
 
 pub fn check(flag: &str, release: Option<Version>, field: &str) -> Option<Finding> {
+    if let Some(release) =
+        release.filter(|release| *release >= Version(3, 7, 0) && flag.starts_with("experimental-"))
+    {
+        let cause = format!("etcd {} exits on every experimental flag.", release.series());
+        return Some(Finding::error(
+            "InvalidFlag",
+            field,
+            cause,
+            "Use the flag or the feature gate that took its place.",
+        ));
+    }
     let series = release
         .map(Version::series)
         .filter(|series| SERIES.contains(&series.as_str()) && !flag.starts_with('-'))?;

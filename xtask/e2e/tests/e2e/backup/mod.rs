@@ -13,7 +13,7 @@ use ballast_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::{ballast, cassandra::version};
+use crate::{cassandra::version, expect_output};
 
 const TABLE: &str = "sample.pairs";
 
@@ -38,13 +38,6 @@ async fn start(namespace: &Namespace, image: &str, cluster: &Value) -> Result<Cq
 async fn log_in(namespace: &Namespace, cluster: &str) -> Result<Cql> {
     namespace.wait_ready(K8SSANDRA_CLUSTER, cluster).await?;
     Cql::with_secret(namespace, &format!("{cluster}-superuser")).await
-}
-
-/// Runs the command line, whose output must have these words.
-async fn expect_output(namespace: &Namespace, arguments: &[&str], code: i32, words: &str) -> Result<String> {
-    let (status, output) = ballast(namespace, arguments, "").await?;
-    ensure!(status == code && output.contains(words), "{arguments:?} ended with {status}: {output}");
-    Ok(output)
 }
 
 /// Backs up the table that `expect_service` has filled, empties it, and has a restore of only that bring it back.

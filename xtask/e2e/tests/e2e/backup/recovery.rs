@@ -17,6 +17,7 @@ use super::expect_output;
 use crate::expect_rest;
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn cassandra_and_etcd_come_back_from_a_tenant() -> Result<()> {
     test_alone("recovery", async |namespace| {
         for (image, file) in

@@ -47,6 +47,7 @@ async fn expect_data(cql: &Cql) -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn on_5_0_backups_outlast_crashes_and_restores_lose_nothing() -> Result<()> {
     test_alone("restores", async |namespace| {
         let mut store = Store::start("backups", false).await?;

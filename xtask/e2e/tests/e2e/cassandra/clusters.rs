@@ -15,6 +15,7 @@ fn example(image: &str) -> Result<Value> {
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn on_5_0_it_outlives_its_resource_and_the_operator() -> Result<()> {
     let cluster = example(images::CASSANDRA_5_0)?;
     test_alone("cassandra-again", async |namespace| {
@@ -34,6 +35,7 @@ async fn on_5_0_it_outlives_its_resource_and_the_operator() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn on_4_0_it_grows_rolls_and_refuses_to_shrink() -> Result<()> {
     let mut cluster = example(images::CASSANDRA_4_0)?;
     let sized = |size: usize| json!([{"metadata": {"name": "dc1"}, "size": size}]);

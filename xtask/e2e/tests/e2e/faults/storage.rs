@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ballast_harness::{
     BOUNDED_CLASS, Namespace, eventually, images,
     kind::{self, TENANT},
@@ -23,20 +23,9 @@ fn in_class(class: &str) -> Value {
     json!({"storage": {"volumeClaimTemplate": {"spec": spec}}})
 }
 
-/// Where each of the namespace's volumes is on the machine, in the order of their claims' names.
-async fn folders(namespace: &Namespace) -> Result<Vec<PathBuf>> {
-    let mut folders = Vec::new();
-    for claim in namespace.list(kind::CLAIM, "").await? {
-        let volume =
-            namespace.get(kind::VOLUME, claim["spec"]["volumeName"].as_str().context("unbound")?).await?;
-        folders.push(volume["spec"]["local"]["path"].as_str().context("not local")?.into());
-    }
-    Ok(folders)
-}
-
 /// Fills the first volume, which has 300 MiB, and returns the file that does it.
 pub(super) async fn fill(namespace: &Namespace) -> Result<PathBuf> {
-    let filler = folders(namespace).await?[0].join("filler");
+    let filler = namespace.volume_folders().await?[0].join("filler");
     ensure!(fs::write(&filler, vec![0; 300 << 20]).is_err(), "the volume is not full");
     Ok(filler)
 }
@@ -95,7 +84,7 @@ async fn a_new_tenant_names_13_of_its_16_drives_and_makes_its_buckets_once_they_
             anyhow::Ok(())
         };
         in_every_pod(&["true"]).await?;
-        let broken = folders(namespace).await?.split_off(3);
+        let broken = namespace.volume_folders().await?.split_off(3);
         let set_mode = |mode| {
             broken.iter().try_for_each(|folder| fs::set_permissions(folder, Permissions::from_mode(mode)))
         };

@@ -1,8 +1,12 @@
 //! Creates a resource and shows how it goes: as a bar on a terminal, and as plain lines elsewhere.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    io::{IsTerminal, Write},
+    pin::pin,
+    time::Duration,
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ballast_control::{Kind, Object};
 use futures::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -21,13 +25,13 @@ use crate::{
 
 const UNSEEN_AFTER: Duration = Duration::from_secs(10);
 
-pub(super) struct Place {
+pub(crate) struct Place {
     pub client: Client,
     pub namespace: String,
-    wait: bool,
+    pub wait: bool,
 }
 
-pub(super) struct Bar(ProgressBar);
+pub(crate) struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new() -> Self {
@@ -137,4 +141,14 @@ impl Place {
 fn is_refusal(reason: &str) -> bool {
     ballast_core_api::codes::origin(reason)
         .is_some_and(|origin| origin <= ballast_core_api::codes::Origin::Edit)
+}
+
+pub(crate) fn confirm(warning: &str, word: &str) -> Result<()> {
+    ensure!(std::io::stdin().is_terminal(), "{warning} Add --yes to go on");
+    write!(std::io::stderr(), "{warning} Type {word} to go on: ")?;
+    ensure!(
+        std::io::stdin().lines().next().transpose()?.is_some_and(|line| line.trim() == word),
+        "nothing was changed"
+    );
+    Ok(())
 }

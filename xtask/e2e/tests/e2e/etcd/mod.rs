@@ -1,11 +1,13 @@
 //! EtcdCluster, in both APIs.
 
-use std::cell::Cell;
+mod changes;
+mod healing;
+mod rotation;
 
 use anyhow::{Result, ensure};
 use ballast_control::pki::{self, Identity, Pair, Usage};
 use ballast_harness::{
-    Namespace,
+    Namespace, Writer,
     etcd::Etcdctl,
     eventually, images,
     kind::{self, ETCD_V1ALPHA1, ETCD_V1ALPHA2, Kind},
@@ -105,6 +107,7 @@ async fn v1alpha1_on_claims_outlives_its_resource_and_the_operator() -> Result<(
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn v1alpha2_on_claims_outlives_its_resource_and_the_operator() -> Result<()> {
     test_alone("cozy-again", async |namespace| comes_back_with_its_data(namespace, ETCD_V1ALPHA2, 20).await)
         .await
@@ -119,28 +122,14 @@ async fn changes_under_load(
 ) -> Result<()> {
     prepare(namespace).await?;
     namespace.apply(&[cluster(kind, spec)]).await?;
-    let (etcd, done) = (serving(namespace, kind, 3).await?, Cell::new(false));
-    let writing = async {
-        let mut acknowledged = Vec::new();
-        for key in (0..).map(|number| format!("load/{number}")).take_while(|_| !done.get()) {
-            acknowledged.extend(etcd.put(&key, "value").await.is_ok().then_some(key));
-            tokio::time::sleep(std::time::Duration::from_millis(250)).await;
-        }
-        Ok(acknowledged)
-    };
     let editing = async {
         for (edit, voters) in edits {
             namespace.patch(kind, NAME, json!({"spec": edit})).await?;
             serving(namespace, kind, *voters).await?;
         }
-        done.set(true);
-        anyhow::Ok(())
+        Ok(())
     };
-    let (acknowledged, ()) = tokio::try_join!(writing, editing)?;
-    let stored =
-        eventually("a read", async || etcd.run(&["get", "--prefix", "--keys-only", "load/"]).await).await?;
-    let lost: Vec<_> = acknowledged.iter().filter(|key| !stored.lines().any(|line| line == *key)).collect();
-    ensure!(!acknowledged.is_empty() && lost.is_empty(), "these were lost: {lost:?}");
+    serving(namespace, kind, 3).await?.writes_during(editing).await?;
     let pods = namespace.list(kind::POD, "").await?;
     ensure!(pods.iter().all(|pod| pod.to_string().contains("--snapshot-count=5000")), "a pod lacks the edit");
     Ok(())
