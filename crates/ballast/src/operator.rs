@@ -42,7 +42,10 @@ pub struct Run {
     /// Serve the validating webhook on this port, unless confined to namespaces.
     #[arg(long, value_name = "PORT")]
     webhook_port: Option<u16>,
-    /// The address to serve both on.
+    /// Serve MinIO's STS on this port, unless confined to namespaces.
+    #[arg(long, value_name = "PORT")]
+    sts_port: Option<u16>,
+    /// The address to serve them on.
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     health_ip: IpAddr,
     /// Act without holding the lease. Only safe if no other operator has the same systems and namespaces.
@@ -102,6 +105,17 @@ impl Run {
         let controllers = systems::controllers(&self.systems.chosen());
         let operator = Operator::start(client.clone(), controllers, self.cluster.settings()).await;
         let rules = Rules::new(&self.systems.chosen(), self.cluster.settings());
+        let has_minio = self.systems.chosen().iter().any(|system| system.name == "minio");
+        if let Some(port) = self.sts_port.filter(|_| has_minio && !rules.settings.confined())
+            && let Err(error) = ballast_minio::sts::serve(
+                (self.health_ip, port).into(),
+                client.clone(),
+                self.cluster.settings(),
+            )
+            .await
+        {
+            tracing::error!(error = format!("{error:#}"), "running without STS");
+        }
         if let Some(port) = self.webhook_port.filter(|_| !rules.settings.confined())
             && let Err(error) = webhook::serve((self.health_ip, port).into(), rules, client).await
         {

@@ -21,6 +21,8 @@ pub struct Plan<Applied, Call> {
     pub findings: Vec<Finding>,
     /// Why one of the pass's requests is not carried out.
     pub refusals: Vec<Finding>,
+    /// Has the pass's requests shown again in the next, since it is too early to judge them.
+    pub defers: bool,
     pub restart: Option<Due>,
     /// When to look again even if nothing wakes the loop.
     pub recheck: Option<Duration>,
@@ -64,6 +66,7 @@ impl<Applied, Call> Plan<Applied, Call> {
             conditions: Vec::new(),
             findings: Vec::new(),
             refusals: Vec::new(),
+            defers: false,
             restart: None,
             recheck: None,
         }

@@ -29,6 +29,14 @@ impl Writer {
         Self { reader, resource }
     }
 
+    /// For work outside the loop. Its objects must have no owner.
+    pub fn uncached(client: kube::Client) -> Self {
+        Self::new(
+            Arc::new(Reader::uncached(client)),
+            crate::live::Meta::default().reference(crate::kind::NAMESPACE),
+        )
+    }
+
     pub fn reader(&self) -> &Reader {
         &self.reader
     }

@@ -96,7 +96,10 @@ pub struct TenantSpec {
     /// Buckets to create. They are never changed or deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub buckets: Vec<Bucket>,
-    /// Administrators to create: Secrets with `CONSOLE_ACCESS_KEY` and `CONSOLE_SECRET_KEY`.
+    /// Policies to create and keep as they are here. They are never deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
+    /// Users to create: Secrets with `CONSOLE_ACCESS_KEY`, `CONSOLE_SECRET_KEY` and optionally `CONSOLE_POLICIES`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub users: Vec<LocalRef>,
     /// Whether to have the Prometheus operator scrape the tenant.
@@ -247,6 +250,15 @@ pub struct Bucket {
     /// Whether objects in it can be locked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object_lock: Option<bool>,
+}
+
+/// An access policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Policy {
+    /// The name by which users and bindings know it.
+    pub name: String,
+    /// What it allows and denies, in the form of an IAM policy.
+    pub document: FreeForm,
 }
 
 /// True makes a Service a load balancer.

@@ -1,7 +1,8 @@
 //! What Ballast remembers about a tenant. This is a stored format.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use ballast_control::volume::Discard;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,6 +22,19 @@ pub struct Applied {
     pub environment_sources: String,
     /// A fingerprint of each user that was seen to work. It is left alone until its Secret changes.
     pub users: BTreeSet<String>,
+    /// The access key that each user's Secret last held.
+    pub access_keys: BTreeMap<String, String>,
+    /// Those that a Secret has given up for another, and whether each has been disabled.
+    pub retired_keys: BTreeMap<String, bool>,
+    /// Whether the tenant's own CA stands in for a signer that did not sign.
+    pub own_issuer: bool,
+    /// A digest of each of the user's CAs that the servers are to trust, and how often they have gained one.
+    pub trusted: Option<BTreeSet<String>>,
+    pub trust_changes: u32,
+    pub bucket_services: BTreeSet<String>,
+    pub has_probes: bool,
+    /// The server that is being given new drives.
+    pub discard: Option<Discard>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +48,26 @@ pub struct PoolRecord {
     pub template: Option<Value>,
     /// Whether an accepted edit has yet to reach the template.
     pub edited: bool,
+    /// What the spec said of it before it was removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<ballast_minio_api::Pool>,
+    /// MinIO has emptied it, and the servers may start without it.
+    #[serde(default)]
+    pub drained: bool,
+}
+
+impl PoolRecord {
+    pub fn new(shape: Shape) -> Self {
+        Self {
+            shape,
+            formatted: false,
+            set_size: None,
+            template: None,
+            edited: false,
+            leaving: None,
+            drained: false,
+        }
+    }
 }
 
 /// Whether the tenant has Service `minio`.

@@ -8,6 +8,7 @@ mod objects;
 mod observe;
 mod plan;
 mod signing;
+pub mod sts;
 #[cfg(test)]
 mod tests;
 
@@ -36,12 +37,28 @@ pub fn system() -> System {
     System {
         name: "minio",
         crds: ballast_minio_api::CRDS,
-        images: vec![model::DEFAULT_IMAGE.into()],
-        controllers: vec![Controller::of::<Tenants>()],
+        images: vec![model::DEFAULT_IMAGE.into(), model::DEFAULT_KES_IMAGE.into()],
+        controllers: vec![Controller::of::<Tenants>(), Controller::of::<sts::binding::Binding>()],
     }
 }
 
 struct Tenants;
+
+/// A pass's models, as they [run](Model::in_force).
+struct InForce(Model, Option<Model>);
+
+impl InForce {
+    fn of(subject: &Subject<'_>) -> Self {
+        Self(
+            subject.model.in_force(subject.applied, subject.before),
+            subject.before.map(|before| before.in_force(subject.applied, None)),
+        )
+    }
+
+    fn subject<'a>(&'a self, subject: &Subject<'a>) -> Subject<'a> {
+        Subject { model: &self.0, before: self.1.as_ref(), ..*subject }
+    }
+}
 
 impl Driver for Tenants {
     const KIND: Kind = TENANT;
@@ -55,7 +72,7 @@ impl Driver for Tenants {
     fn watches() -> Vec<Watch> {
         let labelled = [kind::STATEFUL_SET, kind::POD, kind::CLAIM, signing::REQUEST]
             .map(|kind| Watch::labelled(kind, TENANT_LABEL));
-        [kind::SERVICE, kind::SERVICE_ACCOUNT, kind::CONFIG_MAP]
+        [kind::SERVICE, kind::SERVICE_ACCOUNT, kind::CONFIG_MAP, kind::DISRUPTION_BUDGET]
             .map(Watch::all)
             .into_iter()
             .chain(labelled)
@@ -63,7 +80,7 @@ impl Driver for Tenants {
     }
 
     fn rules() -> Vec<Rule> {
-        signing::rules()
+        signing::rules().into_iter().chain(observe::monitoring::rules()).collect()
     }
 
     fn resolve(tenant: &Tenant, settings: &Settings) -> Resolved<Model> {
@@ -79,9 +96,16 @@ impl Driver for Tenants {
     }
 
     fn generated_secrets(model: &Model) -> Vec<String> {
-        let certificates = model.certificates(true).into_iter().map(|certificate| certificate.secret);
-        let authority = model.tls.issuer.map(|_| model.authority_secret());
-        [objects::unread_snapshot(model)].into_iter().chain(authority).chain(certificates).collect()
+        let certificates: Vec<_> =
+            model.all_certificates(true).into_iter().map(|certificate| certificate.secret).collect();
+        let authority = (!certificates.is_empty()).then(|| model.authority_secret());
+        let copy = model.tls.is_copied().then(|| model.certificates_copy());
+        [objects::unread_snapshot(model)]
+            .into_iter()
+            .chain(authority)
+            .chain(certificates)
+            .chain(copy)
+            .collect()
     }
 
     async fn data_remains(model: &Model, _: &Applied, reader: &Reader) -> Result<bool> {
@@ -89,22 +113,22 @@ impl Driver for Tenants {
     }
 
     async fn observe(subject: &Subject<'_>, reader: &Reader) -> Result<Observed> {
-        observe::observe(subject, reader).await
+        observe::observe(&InForce::of(subject).subject(subject), reader).await
     }
 
     fn plan(subject: &Subject<'_>, observed: &Observed) -> Plan {
-        plan::plan(subject, observed)
+        plan::plan(&InForce::of(subject).subject(subject), observed)
     }
 
     async fn perform(call: &Call, subject: &Subject<'_>, observed: &Observed, writer: &Writer) -> Result<()> {
-        call::perform(call, subject, observed, writer).await
+        call::perform(call, &InForce::of(subject).subject(subject), observed, writer).await
     }
 
     fn workload<'a>(_: &Model, observed: &'a Observed) -> Workload<'a> {
         let silence = observed.servers.silence.as_ref().filter(|_| observed.servers.quorum.is_none());
         Workload {
-            sets: observed.sets.iter().collect(),
-            pods: observed.pods.iter().chain(&observed.image_checks).collect(),
+            sets: observed.sets.iter().chain(&observed.kes_set).collect(),
+            pods: observed.pods.iter().chain(&observed.image_checks).chain(&observed.kes_pods).collect(),
             claims: observed.claims.iter().collect(),
             silent: Vec::from_iter(
                 silence.and_then(|(pod, why)| Some((observed.pod(pod)?, client::PORT, why.as_str()))),

@@ -1,26 +1,25 @@
 //! Obtaining certificates: from the cluster's signer, or from the tenant's own CA.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ballast_control::live::Meta;
-use ballast_control::pki::{self, Pair, Usage, YEAR};
-use ballast_control::secret::{self, Secret};
-use ballast_control::{Halt, Kind, Object, Rule, Writer, digest, kind};
+use ballast_control::pki::{self, Identity};
+use ballast_control::secret::Secret;
+use ballast_control::{Halt, Kind, Object, ObjectRef, Rule, Writer, digest, kind};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::{Certificate, Model, TENANT_LABEL};
-use crate::objects::{self, AUTHORITY, AUTHORITY_KEY, CERTIFICATE, PRIVATE_KEY};
+use crate::objects::{self, CERTIFICATE, PRIVATE_KEY};
 
 const GROUP: &str = "certificates.k8s.io/v1";
 pub const REQUEST: Kind =
     Kind::new(GROUP, "CertificateSigningRequest", "certificatesigningrequests").cluster_scoped();
 /// The one built-in signer of serving certificates. Its CA is in every pod.
 pub const SIGNER: &str = "kubernetes.io/kubelet-serving";
-/// Servers load CAs only when they start, so this one outlasts them.
-const AUTHORITY_LIFETIME: Duration = YEAR.saturating_mul(20);
+/// How long the signer may be silent before a CA of Ballast's stands in. It outlasts a change of leader.
+pub const BEFORE_OWN_ISSUER: SignedDuration = SignedDuration::from_secs(45);
 
 pub fn rules() -> Vec<Rule> {
     vec![
@@ -63,27 +62,11 @@ pub fn request_name(secret: &Secret) -> String {
     format!("{name}-{namespace}-csr-{}", digest(&json!([uid, secret.text(CERTIFICATE)])))
 }
 
-pub async fn create_authority(model: &Model, writer: &Writer) -> Result<()> {
-    let authority = pki::new_authority(
-        &format!("Ballast CA {}", digest(&json!([model.namespace, model.name]))),
-        AUTHORITY_LIFETIME,
-    )?;
-    let entries = [(AUTHORITY, authority.certificate.as_str()), (AUTHORITY_KEY, &authority.key)];
-    let mut secret = secret::object(&model.namespace, &model.authority_secret(), &entries);
-    secret.body["metadata"]["labels"] = json!({TENANT_LABEL: model.name});
-    writer.create(&secret.kept()).await
-}
-
 /// Signs with the tenant's own CA.
 pub async fn issue(model: &Model, certificate: &Certificate, writer: &Writer) -> Result<()> {
-    let name = model.authority_secret();
-    let stored = read(model, &name, writer).await?.ok_or(Halt::Stale)?;
-    let part = |key| stored.text(key).with_context(|| format!("Secret {name} has no key {key}"));
-    let authority = Pair { certificate: part(AUTHORITY)?, key: part(AUTHORITY_KEY)? };
     let key = read(model, &certificate.secret, writer).await?.and_then(|secret| secret.text(PRIVATE_KEY));
-    let key = key.map_or_else(pki::new_key, Ok)?;
-    let signed = pki::certify(&authority, &certificate.identity, &key, Usage::Server, YEAR)?;
-    writer.apply(&objects::certificate_secret(model, certificate, &key, Some(&signed))).await
+    let pair = model.authority().issue(&certificate.identity, key, certificate.usage, writer).await?;
+    writer.apply(&objects::certificate_secret(model, certificate, &pair.key, Some(&pair.certificate))).await
 }
 
 /// Asks the cluster's signer, and approves the request. The planner collects the answer.
@@ -93,34 +76,40 @@ pub async fn request(model: &Model, certificate: &Certificate, writer: &Writer) 
     }
     let secret = read(model, &certificate.secret, writer).await?.ok_or(Halt::Stale)?;
     let key = secret.text(PRIVATE_KEY).ok_or(Halt::Stale)?;
+    submit(&request_name(&secret), &certificate.identity, &key, &model.name, writer).await.map(drop)
+}
+
+/// Creates a request and approves it. `tenant` may be empty.
+pub async fn submit(
+    name: &str,
+    identity: &Identity,
+    key: &str,
+    tenant: &str,
+    writer: &Writer,
+) -> Result<ObjectRef> {
     let spec = json!({
-        "request": BASE64_STANDARD.encode(pki::signing_request(&certificate.identity, &key)?),
+        "request": BASE64_STANDARD.encode(pki::signing_request(identity, key)?),
         "signerName": SIGNER,
         "usages": ["digital signature", "server auth"],
     });
-    let name = request_name(&secret);
     writer
         .create(&Object::new(
             REQUEST,
             "",
-            &name,
-            json!({"metadata": {"labels": {TENANT_LABEL: model.name}}, "spec": spec}),
+            name,
+            json!({"metadata": {"labels": {TENANT_LABEL: tenant}}, "spec": spec}),
         ))
         .await?;
 
     // Never approve what somebody else has put under that name.
-    let live = writer.reader().get::<Request>(REQUEST, "", &name).await?;
-    let ours = live.filter(|live| live.spec["request"] == spec["request"]).ok_or(Halt::Stale)?;
-    let message = format!("For the Services and pods of Tenant {}/{}.", model.namespace, model.name);
-    let approval =
-        json!({"type": "Approved", "status": "True", "reason": "BallastTenant", "message": message});
-    writer
-        .patch(
-            &ours.metadata.reference(REQUEST),
-            Some("approval"),
-            json!({"status": {"conditions": [approval]}}),
-        )
-        .await
+    let live = writer.reader().get::<Request>(REQUEST, "", name).await?;
+    let ours = live
+        .filter(|live| live.spec["request"] == spec["request"])
+        .ok_or(Halt::Stale)?
+        .metadata
+        .reference(REQUEST);
+    let approval = json!({"type": "Approved", "status": "True", "reason": "Ballast", "message": "For Services and pods that Ballast runs."});
+    writer.patch(&ours, Some("approval"), json!({"status": {"conditions": [approval]}})).await.map(|()| ours)
 }
 
 async fn read(model: &Model, name: &str, writer: &Writer) -> Result<Option<Secret>> {

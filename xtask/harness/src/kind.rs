@@ -16,6 +16,7 @@ pub const ETCD_V1ALPHA2: Kind =
 pub const ETCD_MEMBER: Kind = Kind::new("etcd-operator.cozystack.io/v1alpha2", "EtcdMember", "etcdmembers");
 pub const K8SSANDRA_CLUSTER: Kind =
     Kind::new("k8ssandra.io/v1alpha1", "K8ssandraCluster", "k8ssandraclusters");
+pub const POLICY_BINDING: Kind = Kind::new("sts.min.io/v1beta1", "PolicyBinding", "policybindings");
 pub const REPLICATED_SECRET: Kind =
     Kind::new("replication.k8ssandra.io/v1alpha1", "ReplicatedSecret", "replicatedsecrets");
 pub const TENANT: Kind = Kind::new("minio.min.io/v2", "Tenant", "tenants");

@@ -15,11 +15,13 @@ pub const ALIAS: &str = "store";
 pub struct Login {
     pub user: String,
     pub password: String,
+    /// The token of temporary credentials, or empty.
+    pub session: String,
 }
 
 impl Login {
     pub fn new(user: &str, password: &str) -> Self {
-        Self { user: user.into(), password: password.into() }
+        Self { user: user.into(), password: password.into(), session: String::new() }
     }
 
     /// The root user in a Tenant's configuration Secret.
@@ -38,19 +40,20 @@ impl Login {
 pub struct Mc {
     home: TempDir,
     resolve: Option<String>,
+    sts: Option<String>,
 }
 
 impl Mc {
     /// Over TLS it trusts `authority`, and verifies the server.
     pub fn new(url: &str, login: &Login, authority: &str) -> Result<Self> {
         let home = TempDir::new()?;
-        let alias = json!({"url": url, "accessKey": login.user, "secretKey": login.password, "api": "s3v4", "path": "on"});
+        let alias = json!({"url": url, "accessKey": login.user, "secretKey": login.password, "sessionToken": login.session, "api": "s3v4", "path": "on"});
         files::write(
             &home.path().join("config.json"),
             json!({"version": "10", "aliases": {ALIAS: alias}}).to_string(),
         )?;
         files::write(&home.path().join("certs/CAs/ca.crt"), authority)?;
-        Ok(Self { home, resolve: None })
+        Ok(Self { home, resolve: None, sts: None })
     }
 
     /// Through Service `minio`, trusting what pods trust.
@@ -65,9 +68,19 @@ impl Mc {
         Self { resolve: Some(format!("--resolve={host_and_port}={ip}")), ..self }
     }
 
+    /// Gets its credentials from the STS at `url`, for a service account's token.
+    pub fn exchanging(self, url: &str, token: &str) -> Result<Self> {
+        files::write(&self.home.path().join("token"), token.trim())?;
+        Ok(Self { sts: Some(url.into()), ..self })
+    }
+
     pub fn command(&self) -> Command {
         let mut mc = Command::new("mc");
         mc.env("MC_CONFIG_DIR", self.home.path()).arg("--quiet").args(&self.resolve);
+        if let Some(url) = &self.sts {
+            mc.env(format!("MC_STS_ENDPOINT_{ALIAS}"), url)
+                .env(format!("MC_WEB_IDENTITY_TOKEN_FILE_{ALIAS}"), self.home.path().join("token"));
+        }
         mc
     }
 

@@ -44,7 +44,7 @@ pub const TESTED: [&str; 9] = [
 ];
 
 /// What the long scenarios need besides.
-pub const SOAKED: [&str; 2] = ["quay.io/coreos/etcd:v3.5.32", "quay.io/coreos/etcd:v3.7.4"];
+pub const SOAKED: [&str; 1] = ["quay.io/coreos/etcd:v3.7.4"];
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ballast_control::{Controller, Kind, Object, Rule, Settings, System, kind, pod};
+use ballast_minio::sts;
 use serde_json::{Value, json};
 
 use super::webhook;
@@ -70,7 +71,7 @@ pub fn all(namespace: &str, systems: &[System], settings: &Settings) -> Vec<Obje
                 settings.namespaces.iter().flat_map(|within| access(namespace, system, Some(within))),
             );
         } else {
-            objects.extend(access(namespace, system, None));
+            objects.extend(access(namespace, system, None).into_iter().chain(service(namespace, system)));
         }
     }
     if !settings.confined() {
@@ -89,6 +90,19 @@ pub fn access(namespace: &str, system: &System, within: Option<&str>) -> [Object
         // A Role can grant its own namespace's object.
         .filter(|rule| rule.kind.namespaced || within.is_none() || rule.kind == kind::NAMESPACE);
     grant(namespace, &format!("{NAME}-{}:{namespace}", system.name), within, &merged(rules))
+}
+
+/// The Service by which a system's clients reach the operator, if it has one.
+pub fn service(namespace: &str, system: &System) -> Option<Object> {
+    let spec = json!({"selector": labels(), "ports": [{"name": "https", "port": sts::PORT, "protocol": "TCP", "targetPort": "sts"}]});
+    (system.name == "minio").then(|| {
+        Object::new(
+            kind::SERVICE,
+            namespace,
+            sts::SERVICE,
+            json!({"metadata": {"labels": labels()}, "spec": spec}),
+        )
+    })
 }
 
 pub fn operator(parameters: &Parameters) -> Vec<Object> {
@@ -126,11 +140,13 @@ fn deployment(parameters: &Parameters) -> Object {
             format!("--health-port={HEALTH_PORT}"),
             "--health-ip=$(POD_IP)",
             format!("--webhook-port={}", webhook::PORT),
+            format!("--sts-port={}", sts::PORT),
         ],
         "env": [pod::field_env("POD_NAME", "metadata.name"), pod::field_env("POD_IP", "status.podIP")],
         "ports": [
             {"name": "health", "containerPort": HEALTH_PORT, "protocol": "TCP"},
             {"name": "webhook", "containerPort": webhook::PORT, "protocol": "TCP"},
+            {"name": "sts", "containerPort": sts::PORT, "protocol": "TCP"},
         ],
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": "health"}, "periodSeconds": 2, "timeoutSeconds": 5},
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": "health"}, "timeoutSeconds": 5},

@@ -71,7 +71,11 @@ fn access() -> String {
             "{{- range $.Values.namespaces }}\n".into(),
             template(objects::access(&namespace, &system, Some(&each))),
             "{{- else }}\n".into(),
-            template(objects::access(&namespace, &system, None)),
+            template(
+                objects::access(&namespace, &system, None)
+                    .into_iter()
+                    .chain(objects::service(&namespace, &system)),
+            ),
             "{{- end }}\n{{- end }}\n".into(),
         ]
     });

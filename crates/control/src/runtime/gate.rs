@@ -77,8 +77,12 @@ impl<'a> Gate<'a> {
         let is_due = status.as_ref().is_some_and(|status| !status.pods.is_empty());
         plan.status["restart"] = json!(status);
 
-        let heard =
-            self.heard.clone().after(&self.annotations, &pods, is_due, std::mem::take(&mut plan.refusals));
+        let refusals = std::mem::take(&mut plan.refusals);
+        let heard = if plan.defers {
+            self.heard.clone()
+        } else {
+            self.heard.clone().after(&self.annotations, &pods, is_due, refusals)
+        };
         plan.findings.extend(self.findings.iter().chain(&heard.refusals).cloned());
         if self.directives.paused {
             pause(&mut plan, edit_waits);

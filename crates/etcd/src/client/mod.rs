@@ -335,6 +335,19 @@ pub async fn progress(address: IpAddr) -> Option<(u64, u64)> {
     gauge("etcd_debugging_mvcc_current_revision").zip(gauge("etcd_server_proposals_applied_total"))
 }
 
+/// The IDs of the members that this one has a connection to.
+pub async fn links(address: IpAddr) -> Option<Vec<u64>> {
+    let metrics = from_metrics_port(address, "/metrics").await.ok()?;
+    let active = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("etcd_network_active_peers{")?.strip_suffix("\"} 1"));
+    Some(
+        active
+            .filter_map(|labels| u64::from_str_radix(labels.rsplit_once("Remote=\"")?.1, 16).ok())
+            .collect(),
+    )
+}
+
 async fn from_metrics_port(address: IpAddr, path: &str) -> Result<String> {
     static HTTP: LazyLock<Option<reqwest::Client>> = LazyLock::new(|| {
         let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);

@@ -111,14 +111,14 @@ fn stateful_set(model: &Model, applied: &Applied, template: &Value) -> Object {
     object(model, kind::STATEFUL_SET, &model.name, json!({"spec": spec}))
 }
 
-/// `not_voting` counts the members whose pods may be ready although they have no vote.
-pub fn disruption_budget(model: &Model, applied: &Applied, not_voting: usize) -> Option<Object> {
+/// `unsure` counts the members whose pods may turn ready before the quorum can rest on them.
+pub fn disruption_budget(model: &Model, applied: &Applied, unsure: usize) -> Option<Object> {
     let mut selector = model.selector();
     selector.extend(model.per_api(None, Some((ROLE_LABEL, VOTER))));
     let (members, holds_data) = (model.size.max(applied.members.len()), model.storage.claim().is_none());
     // A cluster that can spare nobody would block a drain for ever. That is right only where its data is at stake.
     let needed = if holds_data { quorum(members) } else { quorum(members).min(members.checked_sub(1)?) };
-    let protect_quorum = ("minAvailable", json!((needed + model.per_api(not_voting, 0)).min(members)));
+    let protect_quorum = ("minAvailable", json!((needed + unsure).min(members)));
     let spec =
         budget::spec(&json!(selector), model.budget.limit.clone().unwrap_or(protect_quorum), holds_data);
     let body = json!({"metadata": model.budget.metadata, "spec": spec});

@@ -1,7 +1,8 @@
-//! The further questions that are asked only of a cluster in trouble.
+//! The further questions that are asked only of a cluster in trouble or in change.
 
 use anyhow::Result;
-use ballast_control::Reader;
+use ballast_control::{Reader, live::Pod};
+use jiff::{SignedDuration, Timestamp};
 
 use super::Observed;
 use crate::{
@@ -9,6 +10,8 @@ use crate::{
     model::Model,
 };
 
+/// Longer than a pod takes to start and any DNS cache keeps its old address.
+const NAMES_SETTLE: SignedDuration = SignedDuration::from_mins(5);
 /// What etcd or its storage engine says as it dies on damaged files. No flag and no lack of memory leads to these.
 const DAMAGE: [&str; 14] = [
     "crc mismatch",
@@ -49,8 +52,25 @@ pub(super) async fn of_corruption(model: &Model, observed: &mut Observed, reader
 /// How far each member's data has come. A member without a quorum may answer no call, but it serves its metrics.
 pub(super) async fn of_progress(observed: &mut Observed) {
     let asked = observed.seats.values_mut().map(async |seat| {
-        if let Some(address) = seat.live_pod().and_then(ballast_control::live::Pod::ip) {
+        if let Some(address) = seat.live_pod().and_then(Pod::ip) {
             seat.progress = client::progress(address).await;
+        }
+    });
+    futures::future::join_all(asked.collect::<Vec<_>>()).await;
+}
+
+pub(super) async fn of_links(observed: &mut Observed) {
+    let is_new = |pod: &Pod| {
+        pod.metadata
+            .creation_timestamp
+            .is_some_and(|born| Timestamp::now().duration_since(born) < NAMES_SETTLE)
+    };
+    if observed.seats.len() < 3 || !observed.seats.values().filter_map(|seat| seat.pod.as_ref()).any(is_new) {
+        return;
+    }
+    let asked = observed.seats.values_mut().filter(|seat| seat.status().is_some()).map(async |seat| {
+        if let Some(address) = seat.live_pod().and_then(Pod::ip) {
+            seat.links = client::links(address).await;
         }
     });
     futures::future::join_all(asked.collect::<Vec<_>>()).await;

@@ -71,6 +71,8 @@ pub struct Seat {
     pub hash: Option<(u32, i64)>,
     /// How far its data has come. It is asked only for a recovery.
     pub progress: Option<(u64, u64)>,
+    /// The members that it is connected to. It is asked only while some pod is new.
+    pub links: Option<Vec<u64>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -162,6 +164,7 @@ pub async fn observe(
     observed.new_password_works = try_new_password(model, &observed).await;
     if observed.membership.is_some() {
         evidence::of_corruption(model, &mut observed, reader).await?;
+        evidence::of_links(&mut observed).await;
     }
     match directives.recover.as_deref().map(|request| request.strip_prefix("backup/")) {
         Some(Some(backup)) => {

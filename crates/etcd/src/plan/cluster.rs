@@ -68,6 +68,29 @@ impl<'a> Cluster<'a> {
         ids.is_some_and(|(ours, status)| *ours != hex(status.header.cluster_id))
     }
 
+    /// Whether it has no connection to some other live member. Two that have new addresses both serve through the
+    /// leader, and find each other only once DNS has forgotten the old ones. Until then no third may stop.
+    pub fn is_unlinked(self, applied: &Applied, name: &str, apart_from: &str) -> bool {
+        let lacks = |from: &str, to: &str| {
+            self.seat(from)
+                .links
+                .as_ref()
+                .zip(self.entry(to))
+                .is_some_and(|(links, to)| !links.contains(&to.id))
+        };
+        applied.names().any(|other| {
+            ![name, apart_from].contains(&other)
+                && self.is_alive(other)
+                && lacks(name, other)
+                && lacks(other, name)
+        })
+    }
+
+    /// Whether the others might elect no leader without this one.
+    pub fn needs_as_bridge(self, applied: &Applied, name: &str) -> bool {
+        applied.names().any(|other| other != name && self.is_unlinked(applied, other, name))
+    }
+
     pub fn has_alarm(self, alarm: wire::Alarm) -> bool {
         self.observed.seats.values().filter_map(Seat::status).any(|status| status.has(alarm))
     }

@@ -58,7 +58,8 @@ fn shrink(cluster: Cluster, applied: &mut Applied) -> Option<Move> {
     }
     // A live voter may be what holds the quorum up, or the only one with all the data.
     let others: Vec<_> = applied.names().filter(|name| *name != leaving && cluster.is_voter(name)).collect();
-    let needed = cluster.is_voter(&leaving) && !others.iter().all(|name| cluster.serves(name));
+    let needed = cluster.is_voter(&leaving)
+        && (!others.iter().all(|name| cluster.serves(name)) || cluster.needs_as_bridge(applied, &leaving));
     if needed && (cluster.is_alive(&leaving) || !others.iter().any(|name| cluster.serves(name))) {
         return None;
     }

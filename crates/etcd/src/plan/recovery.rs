@@ -3,7 +3,7 @@
 use ballast_control::{
     digest,
     directive::{self, RECOVER},
-    volume::Discard,
+    volume::{self, Discard},
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -16,10 +16,28 @@ use crate::{
 
 /// The request that leaves the choice of a member to Ballast.
 pub const BEST: &str = "survivor";
+const TIME_TO_START: SignedDuration = SignedDuration::from_mins(1);
 const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn take_request(cluster: Cluster, plan: &mut Plan, now: Timestamp) {
     let Some(request) = &cluster.directives.recover else { return };
+    // One that is about to run may have come further than those that do.
+    let is_starting = |name: &str| {
+        let seat = cluster.seat(name);
+        let born = seat
+            .live_pod()
+            .filter(|pod| !volume::is_stranded(pod, now))
+            .and_then(|pod| pod.metadata.creation_timestamp);
+        seat.progress.is_none()
+            && !seat.is_empty()
+            && born.is_some_and(|born| now.duration_since(born) < TIME_TO_START)
+    };
+    plan.defers = cluster.observed.requested_snapshot.is_none()
+        && !has_quorum(cluster, plan)
+        && plan.applied.names().any(is_starting);
+    if plan.defers {
+        return;
+    }
     match source(cluster, plan, request) {
         Ok(source) => {
             // An old majority that came back would be a second cluster. One that runs on an emptyDir may yet be needed.

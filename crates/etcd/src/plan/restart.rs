@@ -77,6 +77,9 @@ pub fn next(cluster: Cluster, applied: &mut Applied, changing: bool) -> Option<M
         Next::Restart(_) if cluster.observed.defragmentations.iter().any(Job::is_running) => {
             wait("Pods are replaced once the defragmentation has ended.")
         }
+        Next::Restart(pod) if cluster.needs_as_bridge(applied, pod.name()) => {
+            wait("The next pod is replaced once the other members have found each other.")
+        }
         Next::Restart(_) if ephemeral && cluster.voters() < FEWEST_TO_ROLL_EPHEMERAL => {
             Some(Move::Blocked(too_small_to_roll()))
         }

@@ -31,11 +31,12 @@ pub fn maintain(cluster: Cluster, plan: &mut Plan, now: Timestamp) {
 
 fn apply_budget(cluster: Cluster, plan: &mut Plan) {
     let applied = &plan.applied;
-    let has_no_vote = |name: &&str| {
-        cluster.observed.membership.is_some() && (!cluster.is_voter(name) || cluster.seat(name).is_empty())
+    let is_unsure = |name: &&str| {
+        cluster.observed.membership.is_some()
+            && (!cluster.serves(name) || cluster.is_unlinked(applied, name, ""))
     };
     let budget =
-        objects::disruption_budget(cluster.model, applied, applied.names().filter(has_no_vote).count());
+        objects::disruption_budget(cluster.model, applied, applied.names().filter(is_unsure).count());
     let is_covered = applied
         .pod_template
         .as_ref()

@@ -20,6 +20,7 @@ enum Event {
     RecordLost,
     PodLost(usize),
     VolumeLost(usize),
+    NodeLost(usize),
     Resize(usize),
     Edit(usize),
 }
@@ -32,6 +33,7 @@ fn event() -> impl Strategy<Value = Event> {
         1 => Just(Event::RecordLost),
         2 => (0..60_usize).prop_map(Event::PodLost),
         1 => (0..60_usize).prop_map(Event::VolumeLost),
+        1 => (0..60_usize).prop_map(Event::NodeLost),
         1 => (3..=5_usize).prop_map(Event::Resize),
         1 => (1..100_usize).prop_map(Event::Edit),
     ]
@@ -65,9 +67,14 @@ fn happen(world: &mut World, api: Api, event: Event) {
                 world.lose_volume(name);
             }
         }
+        Event::NodeLost(index) if can_lose_data => {
+            if let Some(name) = pod(index).filter(|name| world.pods.contains_key(*name)) {
+                world.lose_node(name);
+            }
+        }
         Event::Resize(size) => drop(world.edit(&json!({"replicas": size}))),
         Event::Edit(count) => drop(world.edit(&api.snapshot_count(count))),
-        Event::RecordLost | Event::PodLost(_) | Event::VolumeLost(_) => {}
+        Event::RecordLost | Event::PodLost(_) | Event::VolumeLost(_) | Event::NodeLost(_) => {}
     }
 }
 
@@ -80,6 +87,8 @@ proptest! {
         for event in &events {
             happen(&mut world, api, *event);
         }
+        world.settle();
+        world.now += jiff::SignedDuration::from_hours(1);
         let steps = world.settle();
 
         prop_assert!(world.status().starts_with("Ready=True"), "{}{steps}\nafter {events:?}", world.status());

@@ -34,8 +34,10 @@ pub struct World {
     pub steps: VecDeque<Action<Call>>,
     pub directives: Directives,
     pub now: Timestamp,
+    /// The members that reach only the leader.
+    pub unlinked: Vec<String>,
     set: Option<Object>,
-    member_objects: BTreeSet<String>,
+    pub member_objects: BTreeSet<String>,
     pub pods: BTreeMap<String, Pod>,
     /// By member: the ID whose log is on the volume.
     pub volumes: BTreeMap<String, Option<u64>>,
@@ -49,8 +51,10 @@ pub struct World {
 }
 
 pub struct Pod {
-    body: Value,
+    pub body: Value,
     started: bool,
+    /// Its node is gone.
+    stranded: bool,
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {
@@ -67,7 +71,7 @@ impl World {
             applied: Applied::default(),
             steps: VecDeque::new(),
             directives: Directives::default(),
-            now: Timestamp::UNIX_EPOCH,
+            now: Timestamp::UNIX_EPOCH, unlinked: Vec::new(),
             set: None,
             member_objects: BTreeSet::new(),
             pods: BTreeMap::new(),
@@ -125,7 +129,7 @@ impl World {
         digest(&json!([self.applied, pods, self.volumes, self.log.len(), self.member_objects, self.set]))
     }
 
-    fn plan(&self) -> Plan {
+    pub fn plan(&self) -> Plan {
         plan::plan(
             &self.model,
             self.before.as_ref(),
@@ -147,13 +151,13 @@ impl World {
     pub fn start_pass(&mut self) {
         let plan = self.plan();
         self.steps = plan.steps.into_iter().map(|step| step.action).collect();
-        (self.applied, self.before) = (plan.applied, None);
+        (self.applied, self.before, self.directives.replace) = (plan.applied, None, None);
     }
 
     /// False if there was none.
     pub fn take_step(&mut self) -> bool {
         let Some(action) = self.steps.pop_front() else { return false };
-        if matches!(action, Action::Call(_) | Action::Delete(_)) {
+        if matches!(action, Action::Call(_) | Action::Delete(_) | Action::Abandon(_)) {
             self.log.push(action.to_string());
         }
         let could_spare_one = self.is_whole() && self.members.len() > 2;
@@ -167,7 +171,7 @@ impl World {
             }
             Action::Create(pod) => self.create_pod(pod.name(), pod.body.clone()),
             Action::Patch(target, patch) if target.kind == kind::POD => self.patch_pod(&target, &patch),
-            Action::Delete(target) => self.delete(&target),
+            Action::Delete(target) | Action::Abandon(target) => self.delete(&target),
             Action::Call(call) => self.call(&call),
             _ => {}
         }
@@ -248,6 +252,13 @@ impl World {
         self.elect();
     }
 
+    pub fn lose_node(&mut self, name: &str) {
+        let pod = self.pods.get_mut(name).unwrap();
+        (pod.started, pod.stranded) = (false, true);
+        pod.body["status"] = json!({"conditions": [{"type": "ContainersReady", "status": "True"}]});
+        self.elect();
+    }
+
     pub fn lose_volume(&mut self, name: &str) {
         self.volumes.remove(name);
         self.lose_pod(name);
@@ -274,7 +285,7 @@ impl World {
                 body["metadata"]["labels"]["controller-revision-hash"] = json!(digest(&body));
                 self.create_pod(name, body);
             }
-            (Some(pod), _) if !pod.started => pod.started = true,
+            (Some(pod), _) if !pod.started => pod.started = !pod.stranded,
             (Some(pod), _) => {
                 let order = pod.body["metadata"]["annotations"][ORDER_ANNOTATION].as_str();
                 if let Some(order) = order.filter(|_| self.volumes[name].is_none()) {
@@ -293,7 +304,7 @@ impl World {
         let live = json!({"name": name, "uid": self.serial.to_string(), "ownerReferences": owner});
         merge::overlay(&mut body, &json!({"metadata": live, "spec": {"nodeName": "node"}}));
         merge::drop_nulls(&mut body);
-        self.pods.entry(name.into()).or_insert(Pod { body, started: false });
+        self.pods.entry(name.into()).or_insert(Pod { body, started: false, stranded: false });
         self.volumes.entry(name.into()).or_default();
     }
 
@@ -382,12 +393,13 @@ impl World {
             );
         }
         for name in self.volumes.keys().filter(|_| self.model.storage.claim().is_some()) {
-            let claim = json!({"metadata": {"name": format!("data-{name}")}});
+            let claim = json!({"metadata": {"name": format!("data-{name}"), "uid": format!("{:?}", self.volumes[name])}});
             observed.seats.entry(name.clone()).or_default().claim = Some(parse(claim));
         }
         for (name, pod) in &self.pods {
             let (seat, mut body) = (observed.seats.entry(name.clone()).or_default(), pod.body.clone());
             seat.answer = self.answer(name, pod);
+            seat.links = self.unlinked.contains(name).then(|| vec![self.leader]);
             if seat.status().is_some_and(|status| !status.is_learner) {
                 body["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
             }
@@ -413,7 +425,7 @@ impl World {
                 ..wire::Status::default()
             }),
             Some(_) => Answer::Silent(NO_ANSWER.into()),
-            None if pod.started && self.volumes[name].is_none() && !has_order => Answer::Empty,
+            None if pod.started && self.volumes.get(name).is_none_or(Option::is_none) && !has_order => Answer::Empty,
             None => Answer::Silent("connection refused".into()),
         }
     }

@@ -1,5 +1,7 @@
 //! What a server reports about its tenant.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -11,6 +13,15 @@ pub struct Info {
     pub region: String,
     pub backend: Backend,
     pub servers: Vec<Server>,
+    /// By the numbers of the pool and of the set.
+    pools: Option<BTreeMap<usize, BTreeMap<usize, Set>>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Set {
+    /// The bytes of its objects, as MinIO's scanner last counted them.
+    usage: i64,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,6 +55,7 @@ pub struct Drive {
     pub free: i64,
     /// Negative while the drive is away.
     pub pool_index: i32,
+    pub set_index: i32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -57,6 +69,27 @@ pub struct UserInfo {
 impl Info {
     pub fn drives(&self) -> impl Iterator<Item = &Drive> {
         self.servers.iter().flat_map(|server| &server.drives)
+    }
+
+    pub fn drives_of(&self, pool: usize) -> impl Iterator<Item = &Drive> {
+        self.drives().filter(move |drive| usize::try_from(drive.pool_index) == Ok(pool))
+    }
+
+    pub fn set_size(&self, pool: usize) -> Option<u32> {
+        self.backend.set_sizes.as_ref()?.get(pool).copied().filter(|size| *size > 0)
+    }
+
+    /// The part of some bytes of a pool's drives that is not parity.
+    pub fn net(&self, pool: usize, bytes: fn(&Drive) -> i64) -> i64 {
+        let Some(size) = self.set_size(pool) else { return 0 };
+        let share =
+            |drive| bytes(drive) / i64::from(size) * i64::from(size.saturating_sub(self.backend.parity));
+        self.drives_of(pool).map(share).fold(0, i64::saturating_add)
+    }
+
+    pub fn stored_in(&self, pool: usize) -> i64 {
+        let sets = self.pools.iter().filter_map(|pools| pools.get(&pool)).flatten();
+        sets.map(|(_, set)| set.usage).fold(0, i64::saturating_add)
     }
 }
 

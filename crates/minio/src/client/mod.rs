@@ -1,5 +1,6 @@
 //! The few calls of MinIO's S3, admin and health APIs that the operator needs.
 
+mod admin;
 mod info;
 mod sealed;
 mod signature;
@@ -13,8 +14,9 @@ use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
+pub use admin::Drain;
 pub use info::{Drive, Info, UserInfo};
-pub use signature::Credentials;
+pub use signature::{Credentials, sha256_hex};
 use signature::{Request, escape};
 
 pub const PORT: u16 = 9000;
@@ -85,6 +87,8 @@ pub struct Client {
     http: reqwest::Client,
     scheme: &'static str,
     authority: String,
+    /// With `bucketDNS`, a server would take the pod's name for a bucket's.
+    host_header: String,
     root: Credentials,
 }
 
@@ -100,7 +104,13 @@ impl Client {
             Some(pem) => ("https", builder.tls_backend_preconfigured(trust::client_config(pem)?)),
             None => ("http", builder.tls_certs_only([])),
         };
-        Ok(Self { http: builder.build()?, scheme, authority: format!("{}:{PORT}", address.host), root })
+        Ok(Self {
+            http: builder.build()?,
+            scheme,
+            authority: format!("{}:{PORT}", address.host),
+            host_header: SocketAddr::new(address.ip, PORT).to_string(),
+            root,
+        })
     }
 
     /// Whether every erasure set can take a write.
@@ -108,7 +118,11 @@ impl Client {
         self.health("cluster").await
     }
 
-    /// Whether that would still be so without this server, and no drive is healing.
+    pub async fn has_read_quorum(&self) -> Result<bool, Error> {
+        self.health("cluster/read").await
+    }
+
+    /// Whether writes would go on without this server, and no drive is healing.
     pub async fn may_stop(&self) -> Result<bool, Error> {
         self.health("cluster?maintenance=true").await
     }
@@ -179,7 +193,7 @@ impl Client {
 
     async fn send(&self, mut request: Request<'_>, region: &str) -> Result<String, Error> {
         let region = if region.is_empty() { "us-east-1" } else { region };
-        request.sign(&self.authority, &self.root, region, Timestamp::now());
+        request.sign(&self.host_header, &self.root, region, Timestamp::now());
         let url = format!("{}://{}{}?{}", self.scheme, self.authority, request.path, request.query_string());
         let call = self.http.request(request.method, url.trim_end_matches('?')).body(request.body);
         let call = request.headers.into_iter().fold(call, |call, (name, value)| call.header(name, value));

@@ -27,6 +27,7 @@ pub struct Request<'a> {
     /// Names in lower case.
     pub headers: BTreeMap<&'static str, String>,
     pub body: Vec<u8>,
+    pub for_sts: bool,
 }
 
 impl Request<'_> {
@@ -51,7 +52,7 @@ impl Request<'_> {
         }
         let _ = write!(canonical, "\n{names}\n{body_digest}");
 
-        let scope = [&time[..8], region, "s3", "aws4_request"];
+        let scope = [&time[..8], region, if self.for_sts { "sts" } else { "s3" }, "aws4_request"];
         let key = scope
             .iter()
             .fold(format!("AWS4{}", credentials.secret_key).into_bytes(), |key, part| mac(&key, part));

@@ -1,6 +1,6 @@
 //! The edits that a tenant with data cannot take.
 
-use ballast_control::merge;
+use ballast_control::{merge, quantity};
 use ballast_core_api::Finding;
 use serde_json::{Value, json};
 
@@ -10,7 +10,32 @@ use crate::applied::Applied;
 const RESTORE: &str = "Put it back. To start afresh, delete the Tenant and its claims.";
 
 pub fn review(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
-    let mut findings = hidden_data(after, applied);
+    let (before, running) = (before.in_force(applied, None), after.in_force(applied, Some(before)));
+    let mut findings = hidden_data(&running, applied);
+    let formatted = |pool: &&Pool| {
+        applied.pool(&pool.shape.name).is_some_and(|record| record.formatted && !record.drained)
+    };
+    // That is what a renamed pool looks like.
+    if findings.is_empty() && applied.holds_data() && !after.pools.iter().any(|pool| formatted(&pool)) {
+        let fix = "Put it back. To move the data, add a pool first, and then remove the old one.";
+        findings.push(Finding::error(
+            "PoolRemoved",
+            "spec.pools",
+            "No pool that holds data would be left.",
+            fix,
+        ));
+    }
+    let names_a_key_server = after.environment.literals.keys().any(|name| name.starts_with("MINIO_KMS_"));
+    if applied.holds_data() && before.kes.is_some() && after.kes.is_none() && !names_a_key_server {
+        let fix =
+            "Put it back, or name another server with the same keys in spec.env (MINIO_KMS_KES_ENDPOINT).";
+        findings.push(Finding::error(
+            "HidesData",
+            "spec.kes",
+            "Without KES, encrypted objects cannot be read.",
+            fix,
+        ));
+    }
     if applied.inherited {
         let cause = "MinIO's own operator created this tenant. This version only observes it, and carries out no edit.";
         findings.push(Finding::error("ObservedOnly", "spec", cause, "Undo the edit."));
@@ -18,20 +43,29 @@ pub fn review(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> 
     if !findings.is_empty() {
         return findings;
     }
-    let formatted = |pool: &&Pool| applied.pool(&pool.shape.name).is_some_and(|record| record.formatted);
-    let mut refuse = |field: String| {
-        let cause = "This version does not change the claims of a pool that holds data.";
-        findings.push(Finding::error("NotSupported", field, cause, "Put it back. Add a pool to grow."));
+    let fixed = |field: String| {
+        let cause = "Only the size of the claims can change once a pool holds data.";
+        Finding::error(
+            "Immutable",
+            field,
+            cause,
+            "Put it back. To move the data, add a pool and remove this one.",
+        )
     };
     for pool in after.pools.iter().filter(formatted) {
-        let earlier = before.pools.iter().find(|earlier| earlier.set == pool.set);
-        if earlier.is_some_and(|earlier| !same(&claim(earlier), &claim(pool))) {
-            refuse(format!("{}.volumeClaimTemplate", pool.field));
+        let Some(earlier) = before.pools.iter().find(|earlier| earlier.set == pool.set) else { continue };
+        let field = format!("{}.volumeClaimTemplate", pool.field);
+        if !same(&claim(earlier), &claim(pool)) {
+            findings.push(fixed(field));
+        } else if quantity::bytes_of(pool.drive_size()) < quantity::bytes_of(earlier.drive_size()) {
+            let cause =
+                format!("A claim of {} cannot shrink to {}.", earlier.drive_size(), pool.drive_size());
+            findings.push(Finding::error("StorageShrinks", field, cause, "Put it back."));
         }
     }
     let side_claims = |model: &Model| model.spec.side_cars.clone().unwrap_or_default().volume_claim_templates;
-    if applied.holds_data() && side_claims(before) != side_claims(after) {
-        refuse("spec.sideCars.volumeClaimTemplates".into());
+    if applied.holds_data() && side_claims(&before) != side_claims(after) {
+        findings.push(fixed("spec.sideCars.volumeClaimTemplates".into()));
     }
     findings
 }
@@ -54,10 +88,16 @@ pub fn hidden_data(model: &Model, applied: &Applied) -> Vec<Finding> {
         }
     }
     let mut removed = Vec::new();
-    for (index, record) in applied.pools.iter().enumerate().filter(|(_, record)| record.formatted) {
+    for (index, record) in applied
+        .pools
+        .iter()
+        .filter(|record| !record.drained)
+        .enumerate()
+        .filter(|(_, record)| record.formatted)
+    {
         let Shape { name, servers, volumes, claim } = &record.shape;
         let Some(position) = model.pools.iter().position(|pool| pool.shape.name == *name) else {
-            let cause = format!("Pool {name} holds data, and this version cannot drain a pool.");
+            let cause = format!("Pool {name} holds data, and has not been drained.");
             removed.push(Finding::error("PoolRemoved", "spec.pools", cause, RESTORE));
             continue;
         };
@@ -79,8 +119,10 @@ pub fn hidden_data(model: &Model, applied: &Applied) -> Vec<Finding> {
     findings
 }
 
+/// Without its size.
 fn claim(pool: &Pool) -> Value {
-    let template = &pool.spec.volume_claim_template;
+    let mut template = Value::from(pool.spec.volume_claim_template.clone());
+    template["spec"]["resources"]["requests"]["storage"].take();
     json!({"labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"], "spec": template["spec"]})
 }
 

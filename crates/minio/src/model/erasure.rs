@@ -29,6 +29,11 @@ pub fn write_quorum(set_size: u32, parity: u32) -> u32 {
     data + u32::from(data == parity)
 }
 
+/// How many servers may stop before a set with `online` drives takes no write.
+pub fn spare_servers(set_size: u32, parity: u32, servers: u32, online: u32) -> u32 {
+    online.saturating_sub(write_quorum(set_size, parity)) / set_size.div_ceil(servers)
+}
+
 /// Reads a storage class such as `EC:2`.
 pub fn parse_parity(storage_class: &str) -> Option<u32> {
     storage_class.strip_prefix("EC:")?.parse().ok()

@@ -1,10 +1,12 @@
-//! Buckets, domains, and the fields that this version does not carry out.
+//! Buckets, policies, domains and scraping, and the fields that have no effect.
 
 use std::net::Ipv4Addr;
 
+use ballast_control::digest;
 use ballast_core_api::Finding;
 use ballast_minio_api::{PrometheusOperator, TenantSpec};
 use reqwest::Url;
+use serde_json::{Value, json};
 
 use super::{Model, given};
 
@@ -14,6 +16,14 @@ pub struct Bucket {
     pub name: String,
     pub region: Option<String>,
     pub object_lock: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub field: String,
+    pub name: String,
+    /// MinIO respells a document, so its `ID` tells which one it has.
+    pub document: Value,
 }
 
 /// How the tenant is reached from outside.
@@ -42,6 +52,73 @@ pub(super) fn buckets(spec: &TenantSpec, findings: &mut Vec<Finding>) -> Vec<Buc
         }
     }
     buckets
+}
+
+pub(super) fn policies(spec: &TenantSpec, findings: &mut Vec<Finding>) -> Vec<Policy> {
+    let mut policies: Vec<Policy> = Vec::new();
+    for (index, given) in spec.policies.iter().enumerate() {
+        let (field, name, mut document) =
+            (format!("spec.policies[{index}]"), given.name.clone(), json!(given.document));
+        if name.is_empty() || name.contains(|c: char| c == ',' || c.is_whitespace()) {
+            let cause = format!("{name:?} cannot name a policy, so this one is not made.");
+            findings.push(Finding::warning("InvalidName", field, cause, "Use no commas and no spaces."));
+        } else if policies.iter().any(|earlier| earlier.name == name) {
+            let cause = format!("Policy {name} is listed twice, and only its first entry counts.");
+            findings.push(Finding::warning("NoEffect", field, cause, "Remove this one."));
+        } else {
+            document["Version"] = json!(document["Version"].as_str().unwrap_or("2012-10-17"));
+            document["ID"] = json!(format!("ballast-{}", digest(&document)));
+            document.as_object_mut().map(|fields| fields.remove("Id"));
+            policies.push(Policy { field, name, document });
+        }
+    }
+    policies
+}
+
+pub(super) fn metrics_paths(spec: &TenantSpec, findings: &mut Vec<Finding>) -> Vec<String> {
+    const FIELD: &str = "spec.prometheusOperatorScrapeMetricsPaths";
+    let paths = spec
+        .prometheus_operator_scrape_metrics_paths
+        .iter()
+        .map(|path| format!("/{}", path.trim().trim_start_matches('/')));
+    match (
+        spec.prometheus_operator.as_ref().is_some_and(|wish| *wish != PrometheusOperator::Switch(false)),
+        paths.len(),
+    ) {
+        (true, 0) => return vec!["/minio/v2/metrics/cluster".into()],
+        (true, _) => return paths.collect(),
+        (false, 0) => {}
+        (false, _) => findings.push(Finding::warning(
+            "NoEffect",
+            FIELD,
+            "Nothing is scraped.",
+            "Set prometheusOperator to true.",
+        )),
+    }
+    Vec::new()
+}
+
+pub(super) fn bucket_dns(model: &Model, findings: &mut Vec<Finding>) -> bool {
+    let wishes = [
+        model.spec.features.as_ref().and_then(|all| all.bucket_dns),
+        model.spec.s3.as_ref().and_then(|all| all.bucket_dns),
+    ];
+    let domain = model.bucket_domain();
+    let nested = model
+        .domains
+        .hosts
+        .iter()
+        .find(|host| are_nested(host, &domain))
+        .filter(|_| wishes.contains(&Some(true)));
+    findings.extend(nested.map(|host| {
+        let cause = format!("MinIO does not start with both {host} and {domain} as domains.");
+        Finding::warning("NoEffect", "spec.features.bucketDNS", cause, "Remove that domain.")
+    }));
+    wishes.contains(&Some(true)) && nested.is_none()
+}
+
+fn are_nested(one: &str, other: &str) -> bool {
+    one.ends_with(&format!(".{other}")) || other.ends_with(&format!(".{one}"))
 }
 
 fn is_bucket_name(name: &str) -> bool {
@@ -80,10 +157,7 @@ impl Domains {
 
         let mut hosts: Vec<String> = Vec::new();
         for (_, host) in &servers {
-            let nested = |other: &&String| {
-                other.ends_with(&format!(".{host}")) || host.ends_with(&format!(".{other}"))
-            };
-            if let Some(other) = hosts.iter().find(nested) {
+            if let Some(other) = hosts.iter().find(|other| are_nested(host, other)) {
                 let cause =
                     format!("One of {other} and {host} lies inside the other, where it reads as a bucket.");
                 findings.push(Finding::error(
@@ -103,12 +177,6 @@ impl Domains {
 
 pub(super) fn check(model: &Model, findings: &mut Vec<Finding>) {
     let spec = &model.spec;
-    if spec.kes.is_some() {
-        let cause = "This version does not run KES, and without it objects would be stored unencrypted.";
-        let fix =
-            "Run KES yourself and name it in spec.env (MINIO_KMS_KES_ENDPOINT), then remove this field.";
-        findings.push(Finding::error("NotSupported", "spec.kes", cause, fix));
-    }
     if model.sftp && !model.tls.enabled() {
         let cause = "SFTP takes its host key from the TLS certificate, and there is none.";
         let fix = "Set requestAutoCert to true, or name an externalCertSecret.";
@@ -147,36 +215,19 @@ pub(super) fn check(model: &Model, findings: &mut Vec<Finding>) {
 }
 
 /// Whether each is set, its path, and why it has no effect.
-fn inert_fields(model: &Model) -> [(bool, &'static str, &'static str); 10] {
-    const BUCKET_DNS: &str =
-        "This version gives buckets no DNS names; clients must use path-style addresses.";
-    const PROMETHEUS: &str = "This version does not set up scraping by Prometheus.";
+fn inert_fields(model: &Model) -> [(bool, &'static str, &'static str); 6] {
     const OBSOLETE: &str = "It belongs to an old release of MinIO's operator, and has no effect.";
     const ORDERED: &str = "Servers need each other in order to start, so they always start in parallel.";
     let spec = &model.spec;
-    let scraped =
-        spec.prometheus_operator.as_ref().is_some_and(|wish| *wish != PrometheusOperator::Switch(false));
     let services = spec.service_metadata.clone().unwrap_or_default();
     let for_kes = !services.kes_service_labels.is_empty() || !services.kes_service_annotations.is_empty();
     let ordered = spec.pod_management_policy.as_deref() == Some("OrderedReady");
     [
-        (
-            spec.features.as_ref().and_then(|features| features.bucket_dns) == Some(true),
-            "features.bucketDNS",
-            BUCKET_DNS,
-        ),
-        (spec.s3.as_ref().and_then(|features| features.bucket_dns) == Some(true), "s3.bucketDNS", BUCKET_DNS),
-        (scraped, "prometheusOperator", PROMETHEUS),
-        (
-            !spec.prometheus_operator_scrape_metrics_paths.is_empty(),
-            "prometheusOperatorScrapeMetricsPaths",
-            PROMETHEUS,
-        ),
         (spec.log.is_some(), "log", OBSOLETE),
         (spec.prometheus.is_some(), "prometheus", OBSOLETE),
         (spec.console.is_some(), "console", OBSOLETE),
         (
-            for_kes,
+            for_kes && spec.kes.is_none(),
             "serviceMetadata",
             "There is no Service for KES, so its labels and annotations have no effect.",
         ),

@@ -5,15 +5,20 @@ mod env_file;
 pub mod environment;
 pub mod erasure;
 mod features;
+mod in_force;
+mod kes;
 mod pool;
 mod tls;
+
+use std::collections::BTreeSet;
 
 use ballast_control::{Resolved, Settings};
 use ballast_core_api::{Finding, LocalRef};
 use ballast_minio_api::{Tenant, TenantSpec};
 
 use environment::Sources;
-pub use features::{Bucket, Domains};
+pub use features::{Bucket, Domains, Policy};
+pub use kes::{DEFAULT_KES_IMAGE, KES_AUTHORITY_FILE, KES_PORT, Kes};
 pub use pool::{Paths, Pool, Shape};
 pub use tls::{CERTS_DIR, Certificate, ExternalSecret, Issuer, Role, Tls};
 
@@ -39,6 +44,13 @@ pub struct Model {
     pub sftp: bool,
     pub domains: Domains,
     pub buckets: Vec<Bucket>,
+    pub bucket_dns: bool,
+    /// The buckets that have a Service, whose names the certificate must cover.
+    pub bucket_services: BTreeSet<String>,
+    pub policies: Vec<Policy>,
+    pub kes: Option<Kes>,
+    /// Empty unless Prometheus is to scrape them.
+    pub metrics_paths: Vec<String>,
     /// The field and the Secret of each user.
     pub users: Vec<(String, String)>,
     /// For the fields that pass into objects as they are.
@@ -52,7 +64,7 @@ pub fn resolve(tenant: &Tenant, settings: &Settings) -> Resolved<Model> {
     check_name(&name, &mut findings);
     let tls = Tls::resolve(tenant, settings, &mut findings);
     let users = spec.users.iter().enumerate();
-    let model = Model {
+    let mut model = Model {
         namespace: tenant.metadata.namespace.clone().unwrap_or_default(),
         settings: settings.clone(),
         image: given(spec.image.as_ref()).unwrap_or(DEFAULT_IMAGE).into(),
@@ -63,6 +75,11 @@ pub fn resolve(tenant: &Tenant, settings: &Settings) -> Resolved<Model> {
         sftp: spec.features.as_ref().and_then(|features| features.enable_sftp) == Some(true),
         domains: Domains::resolve(spec, tls.scheme(), &mut findings),
         buckets: features::buckets(spec, &mut findings),
+        bucket_dns: false,
+        bucket_services: BTreeSet::new(),
+        policies: features::policies(spec, &mut findings),
+        kes: Kes::resolve(spec, &mut findings),
+        metrics_paths: features::metrics_paths(spec, &mut findings),
         users: users
             .filter_map(|(index, user)| Some((format!("spec.users[{index}]"), user.get()?.into())))
             .collect(),
@@ -70,6 +87,11 @@ pub fn resolve(tenant: &Tenant, settings: &Settings) -> Resolved<Model> {
         tls,
         name,
     };
+    model
+        .tls
+        .external
+        .extend(model.kes.iter().flat_map(|kes| kes.serving.iter().chain(&kes.client)).cloned());
+    model.bucket_dns = features::bucket_dns(&model, &mut findings);
     features::check(&model, &mut findings);
     tls::check_subject(&model, &mut findings);
     if !findings.iter().any(Finding::is_error) {
@@ -93,7 +115,7 @@ impl Model {
     }
 
     pub fn full_name(&self, service: &str) -> String {
-        format!("{service}.{}.svc.{}", self.namespace, self.settings.cluster_domain)
+        format!("{service}.{}", self.bucket_domain())
     }
 
     pub fn pod_host(&self, pod: &str) -> String {
@@ -109,18 +131,32 @@ impl Model {
         self.pod_names().nth(1).is_some()
     }
 
-    /// The server's list of pools. It knows a pool by this text, so it is upstream's to the byte.
     pub fn pool_arguments(&self) -> String {
-        let argument = |pool: &Pool| {
-            let drives = self.paths.drives(pool.shape.volumes);
-            let pods = match pool.shape.servers {
-                1 if !self.is_distributed() => return drives,
-                1 => format!("{}-0", pool.set),
-                servers => format!("{}-{{0...{}}}", pool.set, servers - 1),
-            };
-            format!("{}://{}{drives}", self.tls.scheme(), self.pod_host(&pods))
+        self.pools.iter().map(|pool| self.pool_argument(pool)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The server knows a pool by this text, so it is upstream's to the byte.
+    pub fn pool_argument(&self, pool: &Pool) -> String {
+        let drives = self.paths.drives(pool.shape.volumes);
+        let pods = match pool.shape.servers {
+            1 if !self.is_distributed() => return drives,
+            1 => format!("{}-0", pool.set),
+            servers => format!("{}-{{0...{}}}", pool.set, servers - 1),
         };
-        self.pools.iter().map(argument).collect::<Vec<_>>().join(" ")
+        format!("{}://{}{drives}", self.tls.scheme(), self.pod_host(&pods))
+    }
+
+    /// The domain of the namespace's Services.
+    pub fn bucket_domain(&self) -> String {
+        format!("{}.svc.{}", self.namespace, self.settings.cluster_domain)
+    }
+
+    pub fn is_scraped(&self) -> bool {
+        !self.metrics_paths.is_empty()
+    }
+
+    pub fn scrape_job(&self, path: usize) -> String {
+        format!("{}-{}-minio-job-{path}", self.name, self.namespace)
     }
 }
 
@@ -133,7 +169,7 @@ pub fn named(reference: Option<&LocalRef>) -> Option<String> {
     reference?.get().map(String::from)
 }
 
-fn is_dns_label(text: &str) -> bool {
+pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && !text.starts_with('-')

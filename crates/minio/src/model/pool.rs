@@ -23,6 +23,8 @@ pub struct Pool {
     pub set: String,
     pub field: String,
     pub spec: api::Pool,
+    /// The spec no longer has it, and it still holds data.
+    pub leaving: bool,
 }
 
 /// What decides which claims a pool's data is on.
@@ -49,6 +51,10 @@ impl Pool {
 
     pub fn volume_names(&self) -> impl Iterator<Item = String> {
         (0..self.shape.volumes).map(|index| format!("{}{index}", self.shape.claim))
+    }
+
+    pub fn drive_size(&self) -> &Value {
+        &self.spec.volume_claim_template["spec"]["resources"]["requests"]["storage"]
     }
 
     pub fn claim_names(&self) -> impl Iterator<Item = String> {
@@ -114,7 +120,7 @@ pub(super) fn resolve(tenant: &str, spec: &TenantSpec, findings: &mut Vec<Findin
             name,
         };
         let (set, field) = (format!("{tenant}-{}", shape.name), format!("spec.pools[{index}]"));
-        let pool = Pool { shape, set, field, spec: given_pool.clone() };
+        let pool = Pool { shape, set, field, spec: given_pool.clone(), leaving: false };
         check_pool_name(&pool, &pools, findings);
         check_size(&pool, spec.pools.len() > 1, findings);
         check_claim(&pool, findings);

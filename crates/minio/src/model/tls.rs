@@ -1,18 +1,23 @@
 //! Which certificates a tenant has, and who signs them.
 
-use ballast_control::{Settings, pki::Identity};
+use ballast_control::{
+    Settings,
+    certificates::{Authority, ISSUER_ANNOTATION},
+    pki::{Identity, Usage},
+};
 use ballast_core_api::Finding;
 use ballast_minio_api::{CertRef, Tenant};
 
-use super::{Model, SHARED_SERVICE, given, is_dns_label};
+use super::{Model, SHARED_SERVICE, TENANT_LABEL, given, is_dns_label};
 
 pub const CERTS_DIR: &str = "/tmp/certs";
-const ISSUER_ANNOTATION: &str = "ballast.dev/issuer";
 
 #[derive(Clone, Debug)]
 pub struct Tls {
     /// Who signs the automatic certificate, if there is one.
     pub issuer: Option<Issuer>,
+    /// Whether the tenant's own CA may stand in for a signer that does not sign.
+    pub falls_back: bool,
     pub external: Vec<ExternalSecret>,
 }
 
@@ -30,6 +35,7 @@ pub struct Certificate {
     pub secret: String,
     pub issuer: Issuer,
     pub identity: Identity,
+    pub usage: Usage,
 }
 
 /// A Secret of the user's that holds a certificate.
@@ -51,6 +57,8 @@ pub enum Role {
     Authority,
     Client,
     KesClient,
+    /// One that KES itself uses.
+    Kes,
 }
 
 impl Tls {
@@ -58,12 +66,14 @@ impl Tls {
         let spec = &tenant.spec;
         let chosen =
             tenant.metadata.annotations.as_ref().and_then(|annotations| annotations.get(ISSUER_ANNOTATION));
-        if chosen.is_some_and(|name| name != Issuer::Ballast.name()) {
+        if chosen.is_some_and(|name| {
+            ![Issuer::Ballast, Issuer::Cluster].map(Issuer::name).contains(&name.as_str())
+        }) {
             let field = format!("metadata.annotations[{ISSUER_ANNOTATION}]");
             findings.push(Finding::warning(
                 "NoEffect",
                 field,
-                "Its only value is \"ballast\".",
+                "Its values are \"ballast\" and \"cluster\".",
                 "Correct or remove it.",
             ));
         }
@@ -85,11 +95,17 @@ impl Tls {
         external.extend(for_kes.and_then(|secret| {
             ExternalSecret::new("spec.externalClientCertSecret".into(), Role::KesClient, secret)
         }));
-        Self { issuer: spec.request_auto_cert.unwrap_or(true).then_some(issuer), external }
+        let issuer = spec.request_auto_cert.unwrap_or(true).then_some(issuer);
+        Self { issuer, falls_back: issuer == Some(Issuer::Cluster) && chosen.is_none(), external }
     }
 
     pub fn enabled(&self) -> bool {
         self.issuer.is_some() || self.with_role(Role::Server).next().is_some()
+    }
+
+    /// Whether the servers mount a copy of the user's certificates.
+    pub fn is_copied(&self) -> bool {
+        self.external.iter().any(|secret| matches!(secret.role, Role::Server | Role::Authority))
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -102,9 +118,6 @@ impl Tls {
 }
 
 impl Issuer {
-    /// On a Tenant it asks for an issuer; on a Secret it says who signed.
-    pub const ANNOTATION: &str = ISSUER_ANNOTATION;
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Cluster => "cluster",
@@ -114,7 +127,19 @@ impl Issuer {
 }
 
 impl ExternalSecret {
-    fn new(field: String, role: Role, reference: &CertRef) -> Option<Self> {
+    /// One that Ballast fills, and that no field names.
+    pub fn automatic(name: String) -> Self {
+        Self {
+            field: String::new(),
+            name,
+            role: Role::Server,
+            certificate_key: "public.crt",
+            private_key: Some("private.key"),
+            has_issuer: false,
+        }
+    }
+
+    pub(super) fn new(field: String, role: Role, reference: &CertRef) -> Option<Self> {
         let kind = reference.kind.as_deref().unwrap_or_default();
         let cert_manager = ["cert-manager.io/v1", "cert-manager.io/v1alpha2"].contains(&kind);
         let standard = cert_manager || kind == "kubernetes.io/tls";
@@ -145,6 +170,27 @@ impl Model {
         format!("{}-ballast-ca", self.name)
     }
 
+    pub fn authority(&self) -> Authority<'_> {
+        Authority {
+            namespace: &self.namespace,
+            secret: self.authority_secret(),
+            labels: serde_json::json!({TENANT_LABEL: self.name}),
+        }
+    }
+
+    pub fn ca_bundle(&self) -> String {
+        format!("{}-ca-bundle", self.name)
+    }
+
+    pub fn certificates_copy(&self) -> String {
+        format!("{}-ballast-certs", self.name)
+    }
+
+    /// The servers' and those for KES.
+    pub fn all_certificates(&self, has_shared_service: bool) -> Vec<Certificate> {
+        self.certificates(has_shared_service).into_iter().chain(self.kes_certificates()).collect()
+    }
+
     /// The automatic certificates. The cluster's signer vouches only for the tenant's own names, or a tenant
     /// could pose as any Service, the API server included; other names get a certificate from Ballast's CA.
     pub fn certificates(&self, has_shared_service: bool) -> Vec<Certificate> {
@@ -159,7 +205,12 @@ impl Model {
                     Some(config.organization_name.join(", ")).filter(|name| !name.is_empty()),
                 ),
             };
-            Certificate { secret, issuer, identity: Identity { common_name, organization, names } }
+            Certificate {
+                secret,
+                issuer,
+                identity: Identity { common_name, organization, names },
+                usage: Usage::Server,
+            }
         };
         let mut certificates =
             vec![certificate(self.certificate_secret(), issuer, self.own_names(has_shared_service))];
@@ -188,11 +239,16 @@ impl Model {
         let spellings = |host: String| {
             [self.full_name(&host), format!("{host}.{namespace}.svc"), format!("{host}.{namespace}"), host]
         };
-        hosts.flat_map(spellings).collect()
+        hosts
+            .flat_map(spellings)
+            .chain(self.bucket_services.iter().map(|bucket| self.full_name(bucket)))
+            .collect()
     }
 
     fn other_names(&self) -> Vec<String> {
-        let own = self.own_names(true);
+        // Which certificates there are must not depend on the buckets.
+        let mut own = self.own_names(true);
+        own.truncate(own.len() - self.bucket_services.len());
         let is_own = |name: &String| {
             let wildcard = name.split_once('.').map(|(_, domain)| format!("*.{domain}"));
             own.contains(name) || wildcard.is_some_and(|wildcard| own.contains(&wildcard))

@@ -1,13 +1,14 @@
 //! The Kubernetes objects of a tenant, under upstream's names.
 
 mod certificates;
+pub mod kes;
 pub mod pod;
 
 use ballast_control::{Object, digest, kind, secret};
 use ballast_core_api::StringMap;
 use serde_json::{Value, json};
 
-pub use certificates::{AUTHORITY, AUTHORITY_KEY, CERTIFICATE, PRIVATE_KEY, ca_bundle, certificate_secret};
+pub use certificates::{CERTIFICATE, PRIVATE_KEY, REALM, ca_bundle, certificate_secret, certificates_copy};
 
 use crate::applied::Applied;
 use crate::client::PORT;
@@ -19,6 +20,10 @@ pub const POOL_LABEL: &str = "v1.min.io/pool";
 pub const LAYOUT_ANNOTATION: &str = "ballast.dev/minio-layout";
 /// On a claim or a StatefulSet: a digest of the claim templates in the spec, which Kubernetes cannot change later.
 pub const CLAIMS_ANNOTATION: &str = "ballast.dev/minio-claims";
+/// On a claim: its pool was emptied, and has left the tenant.
+pub const DRAINED_ANNOTATION: &str = "ballast.dev/minio-drained";
+/// On a Service that comes and goes: what it is for.
+pub const ROLE_LABEL: &str = "ballast.dev/role";
 /// A ConfigMap that says which tenant Service `minio` is for. It outlives the tenant, as the data does.
 pub const RESERVATION: &str = "ballast.minio-service";
 const SFTP_PORT: u16 = 8022;
@@ -32,7 +37,8 @@ pub fn all(model: &Model, applied: &Applied) -> Vec<Object> {
     });
     let reservation = applied.has_shared_service().then(|| reservation(model));
     let services = s3_services(model, applied).into_iter().chain([console_service(model)]);
-    reservation.into_iter().chain(prerequisites(model)).chain(sets).chain(services).collect()
+    let kes = model.kes.iter().flat_map(|wanted| kes::objects(model, wanted, "", ""));
+    reservation.into_iter().chain(prerequisites(model)).chain(kes).chain(sets).chain(services).collect()
 }
 
 /// Stands for the snapshot of the environment, whose real name ends in a digest of its content.
@@ -149,7 +155,7 @@ fn claim_template(model: &Model, pool: &Pool, claim: &Value) -> Value {
     template
 }
 
-fn selector(model: &Model, pool: &Pool) -> StringMap {
+pub fn selector(model: &Model, pool: &Pool) -> StringMap {
     [
         (TENANT_LABEL, model.name.clone()),
         (POOL_LABEL, pool.shape.name.clone()),
@@ -185,7 +191,7 @@ fn service_account(model: &Model) -> String {
     given(model.spec.service_account_name.as_ref()).map_or_else(|| format!("{}-sa", model.name), String::from)
 }
 
-fn s3_port(model: &Model) -> u16 {
+pub fn s3_port(model: &Model) -> u16 {
     if model.tls.enabled() { 443 } else { 80 }
 }
 

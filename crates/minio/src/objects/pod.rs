@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ballast_control::{Object, digest, kind, merge, pod};
+use ballast_control::{Object, certificates::TRUST_ANNOTATION, digest, kind, merge, pod};
+use ballast_minio_api::PodSettings;
 use serde_json::{Value, json};
 
 use super::{SFTP_PORT, certificates, console_port, pool_metadata, s3_port, selector, service_account};
 use crate::applied::Applied;
 use crate::client::PORT;
-use crate::model::environment::{Snapshot, is_root};
+use crate::model::environment::{Environment, Snapshot, is_root};
 use crate::model::{
     CERTS_DIR, INIT_CONTAINER, Model, Pool, SERVER_CONTAINER, SHARED_SERVICE, TENANT_LABEL, given, named,
 };
@@ -22,7 +23,7 @@ const USER: u32 = 1000;
 pub fn template(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapshot) -> Value {
     let (spec, own) = (&model.spec, &pool.spec.pod);
     let side_cars = spec.side_cars.clone().unwrap_or_default();
-    let security = Security::of(pool);
+    let security = Security::of(own);
     let server = server(model, pool, applied, snapshot, &security);
     let certificates = certificates::volume(model);
 
@@ -33,6 +34,9 @@ pub fn template(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapsh
         .collect();
     let peers = digest(&json!([model.settings.image(&model.image), shared, snapshot.secret, certificates]));
     annotations.extend([(PEERS_ANNOTATION.into(), peers), ("min.io/revision".into(), "0".into())]);
+    annotations.extend(
+        (applied.trust_changes > 0).then(|| (TRUST_ANNOTATION.into(), applied.trust_changes.to_string())),
+    );
 
     let users = |containers: &[_]| -> Vec<Value> {
         containers
@@ -111,6 +115,13 @@ pub fn snapshot_of(pod_spec: &Value) -> Option<&str> {
     server_of(pod_spec)["envFrom"][0]["secretRef"]["name"].as_str()
 }
 
+pub fn serves_buckets_by_name(model: &Model, pod_spec: &Value) -> bool {
+    let domains = list(&server_of(pod_spec)["env"])
+        .find(|entry| entry["name"] == "MINIO_DOMAIN")
+        .and_then(|entry| entry["value"].as_str());
+    domains.is_some_and(|domains| domains.split(',').any(|domain| domain == model.bucket_domain()))
+}
+
 /// A pod that has yet to restart may differ from the spec in this.
 pub fn speaks_tls(pod_spec: &Value) -> bool {
     list(&server_of(pod_spec)["ports"]).any(|port| port["containerPort"] == TLS_CONSOLE_PORT)
@@ -171,12 +182,19 @@ fn environment(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapsho
     let service = if applied.has_shared_service() { SHARED_SERVICE.into() } else { model.own_service() };
     let inside = format!("{}://{}:{}", model.tls.scheme(), model.full_name(&service), s3_port(model));
     let domains = &model.domains;
+    let mut hosts = domains.hosts.clone();
+    hosts.extend(Some(model.bucket_domain()).filter(|domain| {
+        model.bucket_dns && applied.has_shared_service() && !domains.hosts.contains(domain)
+    }));
+    // Only the console reads it, and a change restarts every server.
+    let has_charts = model.is_scraped()
+        && Environment { model, snapshot: &snapshot.variables }.get("MINIO_PROMETHEUS_URL").is_some();
     let defaults = [
         ("MINIO_ARGS", Some(model.pool_arguments())),
         ("MINIO_SERVER_URL", Some(domains.server_url.clone().unwrap_or(inside))),
-        ("MINIO_DOMAIN", Some(domains.hosts.join(",")).filter(|hosts| !hosts.is_empty())),
+        ("MINIO_DOMAIN", Some(hosts.join(",")).filter(|hosts| !hosts.is_empty())),
         ("MINIO_BROWSER_REDIRECT_URL", domains.console_url.clone()),
-        ("MINIO_PROMETHEUS_JOB_ID", Some("minio-job".into())),
+        ("MINIO_PROMETHEUS_JOB_ID", Some(if has_charts { model.scrape_job(0) } else { "minio-job".into() })),
         ("MINIO_UPDATE", Some("off".into())),
         ("HOME", (pool.spec.runtime_class_name.as_deref() == Some("crun")).then(|| "/".into())),
     ];
@@ -185,8 +203,11 @@ fn environment(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapsho
     let literal = |(name, value): (String, String)| {
         (name.clone(), json!({"name": name, "value": value.replace('$', "$$")}))
     };
-    let mut entries: BTreeMap<_, _> =
-        defaults.chain(model.environment.literals.clone()).map(literal).collect();
+    let mut entries: BTreeMap<_, _> = defaults
+        .chain(model.kes_variables())
+        .chain(model.environment.literals.clone())
+        .map(literal)
+        .collect();
     entries.extend(
         model
             .environment
@@ -235,13 +256,12 @@ fn affinity(model: &Model, pool: &Pool) -> Value {
     if given.is_some() || !own.topology_spread_constraints.is_empty() || pool.shape.servers == 1 {
         return json!(given);
     }
-    let apart = json!({"labelSelector": {"matchLabels": selector(model, pool)}, "topologyKey": "kubernetes.io/hostname"});
-    json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]}})
+    pod::apart(&json!(selector(model, pool)))
 }
 
-struct Security {
-    pod: Value,
-    container: Value,
+pub(super) struct Security {
+    pub pod: Value,
+    pub container: Value,
     /// Whether the spec asks for root, who then keeps its capabilities.
     root: bool,
 }
@@ -249,9 +269,8 @@ struct Security {
 impl Security {
     /// A given context replaces our user and groups. What the `restricted` level demands is added where the spec
     /// is silent, except to `{}`, which leaves everything to the platform.
-    fn of(pool: &Pool) -> Self {
-        let (given_pod, given_container) =
-            (&pool.spec.pod.security_context, &pool.spec.pod.container_security_context);
+    pub fn of(settings: &PodSettings) -> Self {
+        let (given_pod, given_container) = (&settings.security_context, &settings.container_security_context);
         let mut pod = given_pod.clone().map_or_else(|| pod::restricted_pod(USER), Value::from);
         let given = json!(given_container);
         let user = given["runAsUser"].as_u64().or(pod["runAsUser"].as_u64());
@@ -277,7 +296,7 @@ fn is_set(value: &Value) -> bool {
     value.as_object().is_some_and(|fields| fields.values().any(|field| !field.is_null()))
 }
 
-fn unless_empty<T>(entries: &[T]) -> Option<&[T]> {
+pub(super) fn unless_empty<T>(entries: &[T]) -> Option<&[T]> {
     (!entries.is_empty()).then_some(entries)
 }
 

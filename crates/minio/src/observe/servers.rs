@@ -4,20 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Context;
-use ballast_control::{digest, live::Pod};
+use ballast_control::{
+    certificates::{AUTHORITY, Realm},
+    digest,
+    live::Pod,
+};
 use ballast_core_api::Finding;
 use futures::future::join_all;
-use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::Observed;
 use crate::Subject;
-use crate::client::{Address, Client, Credentials, Error, Info};
+use crate::client::{Address, Client, Credentials, Drain, Error, Info};
 use crate::model::environment::{Environment, Snapshot};
-use crate::model::{Model, Role};
+use crate::model::{Model, Role, erasure};
 use crate::objects::pod::{snapshot_of, speaks_tls};
-use crate::objects::{AUTHORITY, CERTIFICATE};
+use crate::objects::{CERTIFICATE, REALM};
 
+const POLICIES_KEY: &str = "CONSOLE_POLICIES";
 /// One server answers for all. A few are asked, in case it is the one that is cut off.
 const ASKED: usize = 3;
 /// Without quorum the answer may never come, and it only adds detail.
@@ -39,6 +43,15 @@ pub struct Servers {
     pub accounts: BTreeMap<String, Account>,
     /// Only during a rollout: the pods that see a quorum, and whether it would survive without each.
     pub may_stop: BTreeMap<String, bool>,
+    /// The names of the spec's policies that the servers lack or have otherwise. `None` if they did not say.
+    pub wanting_policies: Option<Vec<String>>,
+    /// Of the retired access keys, those that no longer sign in.
+    pub disabled: BTreeSet<String>,
+    /// By the pool's argument. Asked only of a tenant that a pool has begun to leave.
+    pub drains: BTreeMap<String, Drain>,
+    pub tiers: Vec<ballast_minio_api::Tier>,
+    /// Asked only for a request to replace a server: whether all data can be read without that one.
+    pub others_can_read: bool,
     /// To the server that answered, or else to one that should.
     pub client: Option<Client>,
 }
@@ -57,6 +70,8 @@ pub struct User {
     pub credentials: Credentials,
     /// A directory keeps the password, and MinIO only the policy.
     pub in_ldap: bool,
+    /// Sorted, and joined by commas. `None` leaves them to an administrator.
+    pub policies: Option<String>,
 }
 
 impl Servers {
@@ -96,19 +111,24 @@ impl Observed {
         let in_ldap = self.snapshots.values().any(uses_ldap);
         let access_key = read("CONSOLE_ACCESS_KEY")?;
         let secret_key = if in_ldap { String::new() } else { read("CONSOLE_SECRET_KEY")? };
-        Ok(User { credentials: Credentials { access_key, secret_key }, in_ldap })
+        // An empty list must not come to mean the administrator's policy.
+        let policies =
+            secret.has(POLICIES_KEY).then(|| read(POLICIES_KEY)).transpose()?.as_deref().map(sorted);
+        Ok(User { credentials: Credentials { access_key, secret_key }, in_ldap, policies })
+    }
+
+    /// The credentials that a pod's server started with.
+    pub fn root_of(&self, pod: &Pod) -> Option<Credentials> {
+        // Upstream's pods have no snapshot.
+        let snapshot = snapshot_of(&pod.spec).and_then(|name| self.snapshots.get(name));
+        snapshot.or(self.wanted.as_ref().and_then(|wanted| wanted.as_ref().ok())).and_then(Snapshot::root)
     }
 
     fn client(&self, model: &Model, pod: &Pod) -> anyhow::Result<Client> {
-        // Upstream's pods have no snapshot.
-        let snapshot = snapshot_of(&pod.spec).and_then(|name| self.snapshots.get(name));
-        let root = snapshot
-            .or(self.wanted.as_ref().and_then(|wanted| wanted.as_ref().ok()))
-            .and_then(Snapshot::root);
         let trusted = speaks_tls(&pod.spec).then(|| self.trusted(model));
         let address =
             Address { host: model.pod_host(pod.name()), ip: pod.ip().context("it has no address")?, trusted };
-        Client::new(&address, root.unwrap_or_default())
+        Client::new(&address, self.root_of(pod).unwrap_or_default())
             .context("the tenant's Secrets hold no certificate to know it by")
     }
 
@@ -117,9 +137,16 @@ impl Observed {
         let external = model.tls.with_role(Role::Server).chain(model.tls.with_role(Role::Authority));
         let external = external
             .flat_map(|secret| [secret.certificate_key, AUTHORITY].map(|key| (secret.name.clone(), key)));
+        let copy = self
+            .secrets
+            .get(&model.certificates_copy())
+            .map(|copy| Realm::read(copy, REALM))
+            .unwrap_or_default();
         own.into_iter()
             .chain(external)
             .filter_map(|(secret, key)| self.text(&secret, key))
+            .chain(copy.authorities)
+            .chain(copy.pairs.into_values().map(|pair| pair.certificate))
             .collect::<Vec<_>>()
             .join("\n")
     }
@@ -128,16 +155,20 @@ impl Observed {
 pub(super) async fn ask(subject: &Subject<'_>, observed: &Observed) -> Servers {
     let mut servers = find_quorum(subject.model, observed).await;
     let Some(client) = servers.client.clone().filter(|_| servers.quorum.is_some()) else { return servers };
+    if let Some(pod) = &subject.directives.replace {
+        servers.others_can_read = others_can_read(subject.model, observed, pod).await;
+    }
+    let info = async || client.info().await.map(|info| with_set_sizes(subject.model, info));
     if !servers.has_quorum() {
         if subject.applied.holds_data() {
-            servers.info = timeout(INFO_WITHOUT_QUORUM, client.info()).await.ok().and_then(Result::ok);
+            servers.info = timeout(INFO_WITHOUT_QUORUM, info()).await.ok().and_then(Result::ok);
         }
         return servers;
     }
-    match client.info().await {
+    match info().await {
         Ok(info) if observed.is_inherited() => servers.info = Some(info),
         Ok(info) => {
-            if !subject.model.buckets.is_empty() {
+            if !subject.model.buckets.is_empty() || subject.model.bucket_dns {
                 let buckets = client.buckets(&info.region).await;
                 servers.problem =
                     buckets.as_ref().err().map(|error| format!("The buckets cannot be listed: {error}."));
@@ -145,6 +176,17 @@ pub(super) async fn ask(subject: &Subject<'_>, observed: &Observed) -> Servers {
             }
             servers.accounts = accounts(subject, observed, &client, &info).await;
             servers.may_stop = may_stop(subject.model, observed).await;
+            servers.wanting_policies = wanting_policies(subject.model, &client).await.ok();
+            servers.tiers = client.tiers().await.unwrap_or_default();
+            for (key, _) in subject.applied.retired_keys.iter().filter(|(_, is_disabled)| !**is_disabled) {
+                if client.user(key).await.is_ok_and(|user| user.is_none_or(|user| user.status == "disabled"))
+                {
+                    servers.disabled.insert(key.clone());
+                }
+            }
+            if subject.applied.pools.iter().any(|record| record.leaving.is_some()) {
+                servers.drains = client.drains().await.unwrap_or_default();
+            }
             servers.info = Some(info);
         }
         Err(error) => {
@@ -152,6 +194,42 @@ pub(super) async fn ask(subject: &Subject<'_>, observed: &Observed) -> Servers {
         }
     }
     servers
+}
+
+/// Older servers do not report them.
+fn with_set_sizes(model: &Model, mut info: Info) -> Info {
+    let usual = model
+        .pools
+        .iter()
+        .filter_map(|pool| erasure::set_sizes(pool.shape.servers, pool.shape.volumes).pop());
+    info.backend.set_sizes.get_or_insert_with(|| usual.collect());
+    info
+}
+
+async fn others_can_read(model: &Model, observed: &Observed, without: &str) -> bool {
+    let other = observed
+        .pods
+        .iter()
+        .find(|pod| pod.name() != without && pod.ready())
+        .and_then(|pod| observed.client(model, pod).ok());
+    let Some(other) = other else { return false };
+    other.has_read_quorum().await.unwrap_or(false)
+}
+
+async fn wanting_policies(model: &Model, client: &Client) -> Result<Vec<String>, Error> {
+    let mut wanting = Vec::new();
+    for policy in &model.policies {
+        if client.policy(&policy.name).await?.is_none_or(|live| live["ID"] != policy.document["ID"]) {
+            wanting.push(policy.name.clone());
+        }
+    }
+    Ok(wanting)
+}
+
+fn sorted(policies: &str) -> String {
+    let names: BTreeSet<_> =
+        policies.split([',', '\n']).map(str::trim).filter(|name| !name.is_empty()).collect();
+    names.into_iter().collect::<Vec<_>>().join(",")
 }
 
 /// No watch shows when the servers have found each other, and they offer no long poll.
@@ -163,7 +241,7 @@ pub async fn until_quorum(client: Client) {
     }
 }
 
-async fn find_quorum(model: &Model, observed: &Observed) -> Servers {
+pub(super) async fn find_quorum(model: &Model, observed: &Observed) -> Servers {
     let mut pods: Vec<_> =
         observed.pods.iter().filter(|pod| pod.ip().is_some() && !pod.metadata.deleting()).collect();
     pods.sort_by_key(|pod| !pod.ready());
@@ -196,12 +274,18 @@ async fn accounts(
     let mut accounts = BTreeMap::new();
     for (field, secret) in &subject.model.users {
         let Ok(user) = observed.user(subject.model, field, secret) else { continue };
-        let fingerprint =
-            digest(&json!([info.deployment_id, user.credentials.access_key, user.credentials.secret_key]));
+        let Credentials { access_key, secret_key } = &user.credentials;
+        let fingerprint = digest(
+            &[&info.deployment_id, access_key, secret_key]
+                .into_iter()
+                .chain(&user.policies)
+                .map(String::as_str)
+                .collect(),
+        );
         let wanting = if subject.applied.users.contains(&fingerprint) {
             Ok((false, false))
         } else {
-            wanting(client, &user, &info.region).await
+            wanting(client, &user, subject.applied.retired_keys.contains_key(access_key), &info.region).await
         };
         let account = match wanting {
             Ok((false, false)) => Account::Settled(fingerprint),
@@ -216,14 +300,28 @@ async fn accounts(
 }
 
 /// Whether the user's key, and whether a policy, has yet to be set.
-async fn wanting(client: &Client, user: &User, region: &str) -> Result<(bool, bool), Error> {
+async fn wanting(
+    client: &Client,
+    user: &User,
+    was_retired: bool,
+    region: &str,
+) -> Result<(bool, bool), Error> {
     let Some(known) = client.user(&user.credentials.access_key).await? else {
         return Ok((!user.in_ldap, true));
     };
     // Setting the key would enable a user whom an administrator has disabled.
-    let leave_key =
-        user.in_ldap || known.status == "disabled" || client.accepts(&user.credentials, region).await?;
-    Ok((!leave_key, known.policy_name.is_empty()))
+    let leave_key = user.in_ldap
+        || if known.status == "disabled" {
+            !was_retired
+        } else {
+            client.accepts(&user.credentials, region).await?
+        };
+    Ok((
+        !leave_key,
+        user.policies
+            .as_ref()
+            .map_or(known.policy_name.is_empty(), |wanted| *wanted != sorted(&known.policy_name)),
+    ))
 }
 
 async fn may_stop(model: &Model, observed: &Observed) -> BTreeMap<String, bool> {

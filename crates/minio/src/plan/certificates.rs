@@ -1,27 +1,33 @@
 //! Keeps the automatic certificates current, and checks the user's own.
 
 use ballast_control::pki::{self, Details};
-use ballast_control::{Action, kind};
+use ballast_control::{
+    Action,
+    certificates::{self, AUTHORITY, ISSUER_ANNOTATION},
+    kind,
+};
 use ballast_core_api::Finding;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Wait;
 use crate::call::Call;
 use crate::model::{Certificate, ExternalSecret, Issuer, Model, Role};
-use crate::objects::{self, AUTHORITY, CERTIFICATE, PRIVATE_KEY};
+use crate::objects::{self, CERTIFICATE, PRIVATE_KEY};
 use crate::observe::Observed;
-use crate::signing::{REQUEST, SIGNER};
+use crate::signing::{BEFORE_OWN_ISSUER, REQUEST, SIGNER};
 use crate::{Plan, Subject};
 
 const FIELD: &str = "spec.requestAutoCert";
 /// A signer that works answers within a second.
 const SIGNER_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+const LAST_DAYS: SignedDuration = SignedDuration::from_hours(7 * 24);
 const ALERT_DAYS: i64 = 30;
 
 /// Waits only while there is no certificate at all. A renewal is a side concern.
 pub(super) fn plan(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) -> Option<Wait> {
     let model = subject.model;
-    let certificates = model.certificates(plan.applied.has_shared_service());
+    let certificates = model.all_certificates(plan.applied.has_shared_service());
+    report_own_issuer(model, plan);
     match observed.text(&model.authority_secret(), AUTHORITY) {
         None if !certificates.is_empty() => plan.call(Call::CreateAuthority),
         Some(authority) if certificates.iter().any(|certificate| certificate.issuer == Issuer::Ballast) => {
@@ -41,21 +47,35 @@ pub(super) fn plan(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) 
             }
             Issuer::Cluster => ask_cluster(subject, observed, certificate),
         };
-        let fix = format!(
-            "Mend the signer, or annotate the Tenant with {}=ballast to use a CA of its own.",
-            Issuer::ANNOTATION
-        );
+        let is_urgent =
+            stored.as_ref().is_none_or(|stored| subject.now.duration_until(stored.not_after) < LAST_DAYS);
+        let gives_up = observed.signing_request.as_ref().is_some_and(|request| {
+            is_older(request.metadata.creation_timestamp, subject.now, BEFORE_OWN_ISSUER)
+        });
+        plan.applied.own_issuer |= model.tls.falls_back && trouble.is_some() && is_urgent && gives_up;
+        let fix = if model.tls.falls_back {
+            "Mend the signer, or the tenant's own CA stands in.".into()
+        } else {
+            format!(
+                "Mend the signer, or annotate the Tenant with {ISSUER_ANNOTATION}=ballast to use a CA of its own."
+            )
+        };
+        let arrives =
+            matches!(actions.first(), Some(Action::Apply(_) | Action::Call(Call::IssueCertificate { .. })));
         if stored.is_some() {
             plan.findings
                 .extend(trouble.map(|cause| Finding::warning("CertificateNotSigned", FIELD, cause, fix)));
             for action in actions {
                 plan.push_side_concern(FIELD, action);
             }
+            if arrives {
+                certificates::refresh(
+                    plan,
+                    &observed.pods,
+                    &serde_json::json!(stored.map(|stored| stored.serial)),
+                );
+            }
         } else {
-            let arrives = matches!(
-                actions.first(),
-                Some(Action::Apply(_) | Action::Call(Call::IssueCertificate { .. }))
-            );
             plan.findings
                 .extend(trouble.map(|cause| Finding::error("CertificateNotSigned", FIELD, cause, fix)));
             for action in actions {
@@ -85,17 +105,26 @@ fn is_current(
     let signer = observed
         .secrets
         .get(&certificate.secret)
-        .and_then(|secret| secret.metadata.annotation(Issuer::ANNOTATION));
+        .and_then(|secret| secret.metadata.annotation(ISSUER_ANNOTATION));
     // Confining the operator is no reason to drop a certificate that clients trust.
     let right_signer =
         signer.is_none_or(|name| name == certificate.issuer.name()) || subject.model.settings.confined();
-    right_signer && subject.now < stored.renew_at() && has_names(stored, certificate)
+    right_signer && stored.is_current(&certificate.identity.names, subject.now)
 }
 
-fn has_names(details: &Details, certificate: &Certificate) -> bool {
-    let names = &certificate.identity.names;
-    names.iter().all(|name| details.dns_names.contains(name))
-        && details.dns_names.iter().all(|name| names.contains(name))
+/// It stays, since clients have been given that CA by then.
+fn report_own_issuer(model: &Model, plan: &mut Plan) {
+    plan.applied.own_issuer &= model.tls.falls_back;
+    if plan.applied.own_issuer {
+        let cause = format!(
+            "The cluster's signer did not sign, so the tenant's own CA has. Clients must trust ConfigMap {}.",
+            model.ca_bundle()
+        );
+        let fix = format!(
+            "Annotate the Tenant with {ISSUER_ANNOTATION}=ballast to keep that, or with =cluster to ask again."
+        );
+        plan.findings.push(Finding::warning("CertificateNotSigned", FIELD, cause, fix));
+    }
 }
 
 /// The next steps of a request, and what is wrong with it.
@@ -202,7 +231,18 @@ pub(super) fn external_details(observed: &Observed, external: &ExternalSecret) -
             "Add it, or correct `type`: kubernetes.io/tls and cert-manager.io/v1 mean tls.crt and tls.key.";
         return Err(Finding::error("KeyMissing", field, format!("Secret {name} has no key {key}."), fix));
     }
-    pki::details(&secret.text(certificate_key).unwrap_or_default()).map_err(|error| {
+    let [certificate, key] = [Some(*certificate_key), external.private_key]
+        .map(|key| key.and_then(|key| secret.text(key)).unwrap_or_default());
+    let pair = pki::Pair { certificate, key };
+    if pair.is_mismatched() {
+        return Err(Finding::error(
+            "InvalidCertificate",
+            field,
+            format!("The key in Secret {name} is another certificate's."),
+            "Replace both together.",
+        ));
+    }
+    pki::details(&pair.certificate).map_err(|error| {
         let cause = format!("Key {certificate_key} of Secret {name} cannot be used: {error}.");
         Finding::error("InvalidCertificate", field, cause, "Put a PEM certificate there.")
     })

@@ -1,13 +1,13 @@
 //! Guards the data by what the claims themselves show. The Applied record may be lost, or may be behind.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ballast_control::live::Claim;
-use ballast_control::{Action, kind, quantity};
+use ballast_control::{Action, kind, volume};
 use ballast_core_api::Finding;
 
 use crate::model::{Model, Pool, edit};
-use crate::objects::{self, CLAIMS_ANNOTATION, LAYOUT_ANNOTATION, POOL_LABEL};
+use crate::objects::{self, CLAIMS_ANNOTATION, DRAINED_ANNOTATION, LAYOUT_ANNOTATION, POOL_LABEL};
 use crate::observe::Observed;
 use crate::{Plan, Subject};
 
@@ -24,9 +24,58 @@ pub(super) fn check(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan)
     let pool_of = |claim: &Claim| pools.get(&claim.metadata.name).copied();
 
     let on_record = edit::hidden_data(model, &plan.applied).into_iter().next();
-    plan.findings
-        .extend(on_record.or_else(|| drives().find_map(|claim| hidden(model, claim, pool_of(claim)))));
+    let is_fault = |claim: &Claim| {
+        let pool = pool_of(claim);
+        if claim.metadata.annotation(DRAINED_ANNOTATION).is_some() {
+            return pool.filter(|pool| !pool.leaving).map(|pool| drained(claim, pool));
+        }
+        // The record knows a pool's position, which changes when an earlier one leaves.
+        let has_moved =
+            pool.is_some_and(|pool| is_recorded(plan, pool) && has_only_moved(model, claim, pool));
+        hidden(model, claim, pool).filter(|_| !has_moved)
+    };
+    let fault = on_record.or_else(|| drives().find_map(is_fault));
+    if fault.is_none() && !model.pools.iter().any(|pool| pool.leaving) {
+        for (claim, pool) in drives().filter_map(|claim| Some((claim, pool_of(claim)?))) {
+            let layout = objects::layout(model, pool);
+            if claim.metadata.annotation(LAYOUT_ANNOTATION).is_some_and(|then| then != layout) {
+                let patch = serde_json::json!({"metadata": {"annotations": {LAYOUT_ANNOTATION: layout}}});
+                plan.push_side_concern(
+                    &pool.field,
+                    Action::Patch(claim.metadata.reference(kind::CLAIM), patch),
+                );
+            }
+        }
+    }
+    plan.findings.extend(fault);
     plan.findings.extend(drives().find_map(|claim| unlike_template(claim, pool_of(claim)?)));
+}
+
+/// A StatefulSet keeps the size that it was made with, so a claim that it makes later grows too.
+pub(super) fn grow(model: &Model, observed: &Observed, plan: &mut Plan) {
+    for pool in &model.pools {
+        let names: HashSet<_> = pool.claim_names().collect();
+        for claim in observed.claims.iter().filter(|claim| names.contains(&claim.metadata.name)) {
+            volume::grow(plan, claim, pool.drive_size(), &format!("{}.volumeClaimTemplate", pool.field));
+        }
+    }
+}
+
+fn is_recorded(plan: &Plan, pool: &Pool) -> bool {
+    plan.applied.pool(&pool.shape.name).is_some_and(|record| record.formatted)
+}
+
+fn has_only_moved(model: &Model, claim: &Claim, pool: &Pool) -> bool {
+    let shape = |layout: &str| layout.split_once(": ").map(|(_, shape)| shape.to_owned());
+    claim.metadata.annotation(LAYOUT_ANNOTATION).and_then(shape) == shape(&objects::layout(model, pool))
+}
+
+fn drained(claim: &Claim, pool: &Pool) -> Finding {
+    let cause = format!(
+        "Claim {} is left from a pool that was drained, and a new pool must start empty.",
+        claim.metadata.name
+    );
+    Finding::error("LeftoverClaim", &pool.field, cause, "Delete that pool's claims, or use another name.")
 }
 
 /// Deletes the claims of a pool that an earlier template made and that never got a volume, as after a mistyped
@@ -81,14 +130,11 @@ fn hidden(model: &Model, claim: &Claim, pool: Option<&Pool>) -> Option<Finding> 
 }
 
 fn unlike_template(claim: &Claim, pool: &Pool) -> Option<Finding> {
-    let wanted = &pool.spec.volume_claim_template["spec"];
-    let size = |spec: &serde_json::Value| quantity::bytes_of(&spec["resources"]["requests"]["storage"]);
-    let class = &wanted["storageClassName"];
-    let differs = size(&claim.spec) < size(wanted)
-        || (class.as_str().is_some_and(|name| !name.is_empty()) && claim.spec["storageClassName"] != *class);
+    let class = &pool.spec.volume_claim_template["spec"]["storageClassName"];
+    let differs =
+        class.as_str().is_some_and(|name| !name.is_empty()) && claim.spec["storageClassName"] != *class;
     differs.then(|| {
-        let cause =
-            format!("Claim {} is smaller or of another class, and is used as it is.", claim.metadata.name);
+        let cause = format!("Claim {} is of another class, and is used as it is.", claim.metadata.name);
         Finding::warning(
             "NoEffect",
             format!("{}.volumeClaimTemplate", pool.field),

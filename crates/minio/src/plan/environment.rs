@@ -1,18 +1,15 @@
 //! Which snapshot of the environment the servers should run with.
 
-use ballast_control::live::Pod;
+use ballast_control::{directive::Leave, live::Pod, rollout::Due};
 use ballast_core_api::Finding;
 
 use crate::model::environment::{CONFIGURATION, Environment, Snapshot};
-use crate::objects::pod::snapshot_of;
+use crate::objects::pod::{serves_buckets_by_name, snapshot_of};
 use crate::observe::Observed;
 use crate::{Plan, Subject};
 
-/// Set on the Tenant to the name of a new snapshot, it allows the outage that takes it into use.
-const APPROVAL: &str = "ballast.dev/restart-with";
-
-/// An edit of the Tenant takes effect at once. An edit of a Secret waits for approval, since it stops every
-/// server and may have been made by a tool that knows nothing of that.
+/// An edit of the Tenant takes effect at once. An edit of a Secret waits for approval or the window, since it
+/// stops every server and may have been made by a tool that knows nothing of that.
 pub(super) fn choose<'a>(
     subject: &Subject<'_>,
     observed: &'a Observed,
@@ -28,17 +25,16 @@ pub(super) fn choose<'a>(
         (Ok(wanted), None) => wanted,
         (Ok(wanted), Some(in_force)) if wanted.variables == in_force.variables => in_force,
         (Ok(wanted), Some(in_force)) => {
-            let approval = subject.resource.metadata.annotations.as_ref().and_then(|all| all.get(APPROVAL));
             let costs_nothing = !plan.applied.holds_data() || !observed.pods.iter().any(Pod::ready);
-            if sources_edited || costs_nothing || approval == Some(&wanted.secret) {
+            if sources_edited || costs_nothing || subject.directives.leave == Leave::All {
                 wanted
             } else {
-                let cause = "A Secret or ConfigMap has changed. The old values stay in force, since new ones restart all servers at once.";
-                let fix = format!(
-                    "When that suits: kubectl annotate -n {} tenant {} --overwrite {APPROVAL}={}",
-                    model.namespace, model.name, wanted.secret
+                hold(
+                    subject,
+                    plan,
+                    CONFIGURATION,
+                    "A Secret or ConfigMap has changed. New values restart all servers at once, so the old ones stay in force.",
                 );
-                plan.findings.push(Finding::warning("RestartPending", CONFIGURATION, cause, fix));
                 in_force
             }
         }
@@ -53,7 +49,43 @@ pub(super) fn choose<'a>(
         }
     };
     check(subject, chosen, plan);
+    take_up_bucket_names(subject, chosen, plan);
     Some(chosen)
+}
+
+fn hold(subject: &Subject<'_>, plan: &mut Plan, field: &'static str, reason: &'static str) {
+    plan.restart = Due::of(subject.model.pod_names(), true).map(|due| Due { field, reason, ..due });
+}
+
+/// A template may be older than the tenant's hold on Service `minio`, or than Ballast's support of the field.
+fn take_up_bucket_names(subject: &Subject<'_>, snapshot: &Snapshot, plan: &mut Plan) {
+    const FIELD: &str = "spec.features.bucketDNS";
+    let (model, applied) = (subject.model, &plan.applied);
+    let lacks = |template: &serde_json::Value| !serves_buckets_by_name(model, &template["spec"]);
+    if !model.bucket_dns
+        || !applied.has_shared_service()
+        || !applied
+            .pools
+            .iter()
+            .filter(|record| !record.edited)
+            .filter_map(|record| record.template.as_ref())
+            .any(lacks)
+    {
+        return;
+    }
+    if (Environment { model, snapshot: &snapshot.variables }).get("MINIO_DOMAIN").is_some() {
+        let cause = "MINIO_DOMAIN is set, and takes the place of the domain that buckets need.";
+        plan.findings.push(Finding::warning(
+            "NoEffect",
+            FIELD,
+            cause,
+            "Move its domains to spec.features.domains.minio.",
+        ));
+    } else if subject.directives.leave == Leave::All {
+        plan.applied.pools.iter_mut().for_each(|record| record.edited = true);
+    } else {
+        hold(subject, plan, FIELD, "Buckets get their names once all servers have restarted.");
+    }
 }
 
 fn check(subject: &Subject<'_>, snapshot: &Snapshot, plan: &mut Plan) {

@@ -1,14 +1,21 @@
 //! Decides what to do next for a tenant.
 
+mod bucket_names;
+mod budgets;
 mod certificates;
 mod claims;
+mod drain;
 mod environment;
 mod faults;
+mod kes;
 mod pools;
 mod provision;
+mod replacement;
 mod restart;
+mod scraping;
 mod shared_service;
 mod status;
+mod trust;
 
 use std::time::Duration;
 
@@ -54,6 +61,7 @@ pub fn plan(subject: &Subject<'_>, observed: &Observed) -> Plan {
 /// What is wrong with the Secrets and ConfigMaps that the spec names.
 pub fn of_references(model: &Model, observed: &Observed, now: Timestamp) -> Vec<Finding> {
     let mut findings = certificates::check_external(model, observed, now);
+    findings.extend(kes::check(model, observed));
     match &observed.wanted {
         Some(Ok(snapshot)) => {
             findings.extend(Environment { model, snapshot: &snapshot.variables }.findings());
@@ -69,7 +77,7 @@ pub fn of_references(model: &Model, observed: &Observed, now: Timestamp) -> Vec<
 /// Its layout is remembered, so that the data stays guarded if the Tenant is deleted and applied again.
 fn record_inherited(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
     let live = subject.model.pools.iter().filter(|pool| observed.set(&pool.set).is_some());
-    let record = |shape| PoolRecord { shape, formatted: true, set_size: None, template: None, edited: false };
+    let record = |shape| PoolRecord { formatted: true, ..PoolRecord::new(shape) };
     plan.applied.pools = live.map(|pool| record(pool.shape.clone())).collect();
     plan.applied.paths = subject.model.paths.clone();
 }
@@ -92,25 +100,45 @@ fn converge(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) -> Opti
     plan.apply(objects::prerequisites(model));
     let faults_before = errors(&plan.findings);
     plan.findings.extend(certificates::check_external(model, observed, subject.now));
+    if errors(&plan.findings) == faults_before {
+        trust::plan(subject, observed, plan);
+    }
     claims::check(subject, observed, plan);
     let snapshot = environment::choose(subject, observed, plan);
     let snapshot = snapshot.filter(|_| errors(&plan.findings) == faults_before);
     let certifying = certificates::plan(subject, observed, plan);
-    let building = pools::plan(subject, observed, snapshot, certifying.is_none(), plan);
+    let keying = kes::plan(model, observed, plan);
+    let needed = certifying.as_ref().or(keying.as_ref()).map(|wait| wait.message.as_str());
+    let building = pools::plan(
+        subject,
+        observed,
+        snapshot.filter(|_| keying.is_none() || !observed.sets.is_empty()),
+        needed,
+        plan,
+    );
     let restarting = restart::plan(subject, observed, plan);
+    let changing =
+        replacement::plan(subject, observed, plan).or(certifying).or(keying).or(building).or(restarting);
+    let is_still =
+        changing.is_none() && !plan.applied.pools.iter().any(|record| record.edited || !record.formatted);
+    let draining = drain::plan(subject, observed, is_still, plan);
 
     plan.apply(objects::s3_services(model, &plan.applied));
     plan.push_side_concern("spec.serviceMetadata", Action::Apply(objects::console_service(model)));
-    prune(observed, plan);
-    certifying.or(building).or(restarting).or(provisioning.filter(|_| observed.servers.has_quorum()))
+    budgets::plan(model, observed, plan);
+    claims::grow(model, observed, plan);
+    bucket_names::plan(model, observed, plan);
+    scraping::plan(subject, observed, plan);
+    prune(model, observed, plan);
+    changing.or(draining).or(provisioning.filter(|_| observed.servers.has_quorum()))
 }
 
 /// A snapshot stays for as long as a template or a pod names it.
-fn prune(observed: &Observed, plan: &mut Plan) {
-    let unused = observed
-        .made
-        .iter()
-        .filter(|made| made.kind != kind::SECRET || !observed.snapshots.contains_key(&made.name));
+fn prune(model: &Model, observed: &Observed, plan: &mut Plan) {
+    let unused = observed.made.iter().filter(|made| {
+        made.kind != kind::SECRET
+            || !(observed.snapshots.contains_key(&made.name) || made.name == model.certificates_copy())
+    });
     plan.prune(unused);
 }
 

@@ -21,8 +21,12 @@ const BUILDING: &str = "Provisioning MinIO Statefulset";
 pub(super) fn note_progress(subject: &Subject<'_>, observed: &Observed, plan: &mut Plan) {
     let template = |model: &Model, name: &str| unread_template(model, name, subject.applied);
     let drives = || observed.servers.info.iter().flat_map(Info::drives).filter(|drive| drive.is_online());
+    let one_has_left = plan.applied.pools.extract_if(.., |record| record.drained).count() > 0;
     for (index, record) in (0..).zip(&mut plan.applied.pools) {
         let name = &record.shape.name;
+        let pool = subject.model.pools.iter().find(|pool| pool.shape.name == *name && pool.leaving);
+        record.leaving = pool.map(|pool| pool.spec.clone()).or(record.leaving.take());
+        record.edited |= one_has_left;
         record.formatted |= drives().any(|drive| drive.pool_index == index);
         record.edited |=
             subject.before.is_some_and(|before| template(before, name) != template(subject.model, name));
@@ -44,6 +48,9 @@ fn unread_template(model: &Model, name: &str, applied: &Applied) -> Option<Value
 }
 
 pub fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Restarts> {
+    if before.pools.iter().any(|pool| after.pools.iter().all(|other| other.set != pool.set)) {
+        return Restarts::new("all at once, when the pool has been drained", after.pod_names());
+    }
     let templates =
         |pool: &Pool| [before, after].map(|model| unread_template(model, &pool.shape.name, applied));
     let differs_for_peers = |pool: &Pool| {
@@ -58,12 +65,12 @@ pub fn restarts(before: &Model, after: &Model, applied: &Applied) -> Option<Rest
     Restarts::new("one at a time", edited.flat_map(Pool::pod_names))
 }
 
-/// Without a snapshot something is wrong, and the pools stay as they are.
+/// Without a snapshot something is wrong, and the pools stay as they are. `needed` is what new servers still lack.
 pub(super) fn plan(
     subject: &Subject<'_>,
     observed: &Observed,
     snapshot: Option<&Snapshot>,
-    certified: bool,
+    needed: Option<&str>,
     plan: &mut Plan,
 ) -> Option<Wait> {
     let model = subject.model;
@@ -81,11 +88,11 @@ pub(super) fn plan(
     let wanted: Vec<_> =
         model.pools.iter().map(|pool| (pool, pod::template(model, pool, &plan.applied, snapshot))).collect();
     let together = wanted.iter().any(|(pool, template)| needs_all_to_restart(&plan.applied, pool, template));
-    let hold = if together && observed.pods.iter().any(Pod::ready) && plan.applied.holds_data() {
-        before_outage(subject, observed, &wanted, certified, plan)
-    } else {
-        None
-    };
+    let serves = observed.pods.iter().any(Pod::ready) && plan.applied.holds_data();
+    let mends = !together && observed.pods.iter().any(|pod| pod.trouble().is_some());
+    let lacks_leave = serves && !mends && !subject.directives.may_restart();
+    let hold =
+        if together && serves { before_outage(subject, observed, &wanted, needed, plan) } else { None };
     let checks: Vec<_> = observed
         .image_checks
         .iter()
@@ -99,14 +106,17 @@ pub(super) fn plan(
         let earlier = plan.applied.pool(&pool.shape.name);
         let formatted = earlier.is_some_and(|earlier| earlier.formatted);
         let new = PoolRecord {
-            shape: pool.shape.clone(),
             formatted,
+            leaving: earlier.and_then(|earlier| earlier.leaving.clone()),
             set_size: environment.set_size(pool),
             template: Some(template),
-            edited: false,
+            ..PoolRecord::new(pool.shape.clone())
         };
         match earlier.filter(|earlier| earlier.template.is_some() && !observed.sets.is_empty()) {
-            Some(earlier) if formatted && hold.is_some() => PoolRecord { edited: true, ..earlier.clone() },
+            Some(earlier) if formatted && (hold.is_some() || lacks_leave) => PoolRecord {
+                edited: (together || earlier.edited) && earlier.template != new.template,
+                ..earlier.clone()
+            },
             Some(earlier) if !together && !earlier.edited => {
                 PoolRecord { template: earlier.template.clone(), ..new }
             }
@@ -116,6 +126,15 @@ pub(super) fn plan(
     plan.applied.pools = wanted.into_iter().map(record).collect();
     plan.applied.paths = model.paths.clone();
     let building = apply_sets(model, observed, plan);
+    // A pool that has left the spec has no volumes, or is empty. The others need it until they restart.
+    if !plan.applied.pools.iter().any(|record| record.edited) {
+        let left = observed
+            .sets
+            .iter()
+            .map(|set| &set.metadata)
+            .filter(|set| !set.deleting() && model.pools.iter().all(|pool| pool.set != set.name));
+        left.for_each(|set| plan.push(Action::Delete(set.reference(kind::STATEFUL_SET))));
+    }
     hold.or(building)
 }
 
@@ -137,7 +156,7 @@ fn before_outage(
     subject: &Subject<'_>,
     observed: &Observed,
     wanted: &[(&Pool, Value)],
-    certified: bool,
+    needed: Option<&str>,
     plan: &mut Plan,
 ) -> Option<Wait> {
     let (first, template) = wanted.first()?;
@@ -176,8 +195,7 @@ fn before_outage(
                 .trim_end()
                 .into()
         }
-        None if !certified => "The servers keep running until there is a certificate.".into(),
-        None => return None,
+        None => format!("The servers keep running for now. {}", needed?),
     };
     Some(Wait { state: BUILDING, reason: "Provisioning", message })
 }
@@ -219,12 +237,6 @@ fn apply_sets(model: &Model, observed: &Observed, plan: &mut Plan) -> Option<Wai
                 message: format!("Creating StatefulSet {}.", pool.set),
             });
         }
-    }
-    // The checks of claims have shown that a pool which left the spec has no volumes.
-    for set in observed.sets.iter().filter(|set| {
-        !set.metadata.deleting() && model.pools.iter().all(|pool| pool.set != set.metadata.name)
-    }) {
-        plan.push(Action::Delete(set.metadata.reference(kind::STATEFUL_SET)));
     }
     wait
 }

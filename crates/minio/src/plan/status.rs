@@ -75,10 +75,10 @@ pub(super) fn report(subject: &Subject<'_>, observed: &Observed, wait: Option<Wa
 /// Upstream's own words where it has some, since Argo CD takes those for `Degraded`.
 pub fn report_error(status: &mut Value, finding: &Finding) {
     let state = match (finding.code.as_str(), finding.field.as_str()) {
-        // These stop nothing that runs: the tenant may be one that upstream created, with KES.
-        ("NotSupported", "spec.kes") | ("ObservedOnly", _) if status["currentState"] == INITIALIZED => return,
+        // It stops nothing that runs.
+        ("ObservedOnly", _) if status["currentState"] == INITIALIZED => return,
         ("DiskFull" | "DrivesOffline" | "QuorumLost", _) => return,
-        ("PoolRemoved", _) => "Pool Decommissioning Not Allowed".into(),
+        ("PoolRemoved" | "DrainFailed", _) => "Pool Decommissioning Not Allowed".into(),
         ("InvalidCredentials", _)
         | ("SecretMissing" | "KeyMissing", "spec.configuration" | "spec.credsSecret") => {
             "Tenant credentials are not set properly".into()
@@ -148,9 +148,11 @@ fn health(model: &Model, observed: &Observed, previous: &TenantStatus) -> Value 
         _ => ("green", None),
     };
     let write_quorum =
-        info.and_then(|info| Some(erasure::write_quorum(set_size(model, info, 0)?, info.backend.parity)));
+        info.and_then(|info| Some(erasure::write_quorum(info.set_size(0)?, info.backend.parity)));
     // A drive that is away would look like lost space.
-    let usage = info.filter(|_| offline == Some(0)).map(|info| usage(model, info));
+    let usage = info
+        .filter(|_| offline == Some(0))
+        .map(|info| Usage { tiers: observed.servers.tiers.clone(), ..usage(model, info) });
     json!({
         "healthStatus": colour,
         "healthMessage": message,
@@ -164,13 +166,7 @@ fn health(model: &Model, observed: &Observed, previous: &TenantStatus) -> Value 
 
 fn usage(model: &Model, info: &Info) -> Usage {
     let raw = |bytes: fn(&Drive) -> i64| info.drives().map(bytes).fold(0, i64::saturating_add);
-    let net = |bytes: fn(&Drive) -> i64| {
-        let share = |drive: &Drive| {
-            let size = set_size(model, info, usize::try_from(drive.pool_index).ok()?)?;
-            Some(bytes(drive) / i64::from(size) * i64::from(size.saturating_sub(info.backend.parity)))
-        };
-        info.drives().filter_map(share).fold(0, i64::saturating_add)
-    };
+    let net = |bytes| (0..model.pools.len()).map(|pool| info.net(pool, bytes)).fold(0, i64::saturating_add);
     Usage {
         capacity: Some(net(|drive| drive.free)),
         raw_capacity: Some(raw(|drive| drive.free)),
@@ -183,16 +179,16 @@ fn usage(model: &Model, info: &Info) -> Usage {
 fn has_moved(before: Option<&Usage>, now: &Usage) -> bool {
     let bytes = |usage: &Usage| [usage.raw_capacity, usage.raw_usage].map(Option::unwrap_or_default);
     let ([free, used], [was_free, was_used]) = (bytes(now), before.map_or([0, 0], bytes));
-    free.abs_diff(was_free).max(used.abs_diff(was_used))
-        > (free.saturating_add(used) / USAGE_STEP).unsigned_abs()
-}
-
-/// Older servers do not report it.
-pub(super) fn set_size(model: &Model, info: &Info, pool: usize) -> Option<u32> {
-    let reported =
-        info.backend.set_sizes.as_ref().and_then(|sizes| sizes.get(pool)).copied().filter(|size| *size > 0);
-    let shape = &model.pools.get(pool)?.shape;
-    reported.or_else(|| erasure::set_sizes(shape.servers, shape.volumes).pop())
+    let names = |usage: &Usage| {
+        usage
+            .tiers
+            .iter()
+            .map(|tier| (tier.name.clone(), tier.total_size.checked_ilog2()))
+            .collect::<Vec<_>>()
+    };
+    before.map(names).unwrap_or_default() != names(now)
+        || free.abs_diff(was_free).max(used.abs_diff(was_used))
+            > (free.saturating_add(used) / USAGE_STEP).unsigned_abs()
 }
 
 pub(super) fn total_drives(model: &Model) -> usize {

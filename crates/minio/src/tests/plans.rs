@@ -1,7 +1,7 @@
 //! The decisions that guard a tenant's data and its service.
 
 use ballast_control::{
-    Action, DIGEST_ANNOTATION, Object, ObjectRef, digest,
+    Action, DIGEST_ANNOTATION, Driver, Object, ObjectRef, digest,
     directive::{Directives, Leave},
     kind,
     live::Meta,
@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 
 use super::{model, pool, tenant};
 use crate::{
-    Plan, Subject, TENANT,
+    Plan, Subject, TENANT, Tenants,
     applied::Applied,
     model::{
-        Model, edit,
+        Model, edit, erasure,
         environment::{Document, Documents},
     },
+    objects::DRAINED_ANNOTATION,
     observe::{Observed, Reservation},
-    plan,
 };
 
 const SETTINGS: &str = "MINIO_ROOT_USER=root\nMINIO_ROOT_PASSWORD=password\n";
@@ -40,6 +40,10 @@ fn parse<T: DeserializeOwned>(value: Value) -> T {
 
 impl Site {
     fn serving() -> Self {
+        Self::with(&json!({}))
+    }
+
+    fn with(change: &Value) -> Self {
         let reference = Meta::default().reference(kind::CONFIG_MAP);
         let reservation = Some(Reservation { reference, tenant: "store".into(), lapsed: false });
         let (spec, observed) =
@@ -51,6 +55,7 @@ impl Site {
             observed,
             directives: Directives::default(),
         };
+        merge::overlay(&mut site.spec, change);
         site.configure(SETTINGS);
         site.pass();
         site.start_pods();
@@ -74,7 +79,7 @@ impl Site {
         let reference =
             &ObjectRef { kind: TENANT, namespace: "db".into(), name: "store".into(), uid: String::new() };
         let (before, applied, now) = (self.before.as_ref(), &self.applied, Timestamp::UNIX_EPOCH);
-        plan::plan(
+        Tenants::plan(
             &Subject {
                 reference,
                 resource: &resource,
@@ -138,11 +143,11 @@ impl Site {
                 observed.pods.push(parse(pod));
                 observed.claims.push(parse(claim));
                 observed.servers.may_stop.insert(name.clone(), true);
-                servers.push(json!({"endpoint": model.pod_host(&name), "drives": [{"state": "ok", "pool_index": index}]}));
+                servers.push(json!({"endpoint": model.pod_host(&name), "drives": [{"state": "ok", "pool_index": index, "availspace": 1000}]}));
             }
         }
         observed.servers.quorum = Some(true);
-        observed.servers.info = Some(parse(json!({"servers": servers, "backend": {"standardSCParity": 2}})));
+        observed.servers.info = Some(parse(json!({"servers": servers, "backend": {"standardSCParity": 2, "totalDrivesPerSet": model.pools.iter().map(|pool| pool.shape.servers).collect::<Vec<_>>()}})));
     }
 
     /// How many pods are deleted once the StatefulSets have taken what the next plan applies.
@@ -229,6 +234,89 @@ fn an_edit_that_would_hide_data_is_refused_with_or_without_the_record() {
             "{plan}"
         );
     }
+}
+
+#[test]
+fn a_held_edit_leaves_the_template_alone_and_a_tenant_that_is_down_takes_it_all_the_same() {
+    for change in [json!({"image": "minio:next"}), json!({"priorityClassName": "high"})] {
+        let mut site = Site::serving();
+        let template = site.observed.sets[0].spec["template"].clone();
+        site.directives.leave = Leave::None;
+        site.edit(&change);
+        assert_eq!((site.restarts(), &site.observed.sets[0].spec["template"]), (0, &template));
+        assert!(site.plan().restart.unwrap().held);
+        site.observed.pods.iter_mut().for_each(|pod| pod.status.conditions.clear());
+        assert_eq!(site.restarts(), 4, "{change}");
+    }
+}
+
+#[test]
+fn a_pool_stays_until_minio_has_emptied_it() {
+    let mut site = Site::with(&json!({"pools": [pool("first", 4, 1), pool("second", 4, 1)]}));
+    let both = model(&site.spec);
+    let tell = |site: &mut Site, first: Value| {
+        let drains = [parse(first), parse(json!({}))];
+        site.observed.servers.drains = both.pools.iter().map(|pool| both.pool_argument(pool)).zip(drains).collect();
+        site.pass()
+    };
+    site.edit(&json!({"pools": [pool("second", 4, 1)]}));
+    assert_eq!(edit::review(&both, &model(&site.spec), &site.applied), []);
+    assert!(tell(&mut site, json!({})).contains("call Drain { pool: \"first\" }"));
+    let begun = "2027-01-01T00:00:00Z";
+    for state in [json!({"startTime": begun}), json!({"startTime": begun, "complete": true, "failed": true})] {
+        assert!(!tell(&mut site, state).contains("delete") && site.restarts() == 0);
+    }
+    assert!(site.pass().contains("Error DrainFailed"));
+
+    assert_eq!(tell(&mut site, json!({"complete": true})).matches("patch PersistentVolumeClaim").count(), 4);
+    for claim in &mut site.observed.claims[..4] {
+        claim.metadata.annotations.insert(DRAINED_ANNOTATION.into(), String::new());
+    }
+    site.pass();
+    let plan = site.pass();
+    assert!(plan.contains("delete StatefulSet store-first") && !plan.contains("delete Persistent") && !plan.contains("Error"), "{plan}");
+    assert_eq!(site.pass().matches("delete Pod store-second").count(), 4);
+}
+
+#[test]
+fn the_budget_follows_the_drives_that_are_online() {
+    let needed = |servers, offline: usize| {
+        let mut site = Site::with(&json!({"pools": [pool("first", servers, 1)]}));
+        let info = site.observed.servers.info.as_mut().unwrap();
+        info.backend.parity = erasure::default_parity(servers.unsigned_abs());
+        info.servers[..offline].iter_mut().for_each(|server| server.drives[0].state = "offline".into());
+        site.plan().steps.into_iter().find_map(|step| match step.action {
+            Action::Apply(object) if object.kind == kind::DISRUPTION_BUDGET => object.body["spec"]["minAvailable"].as_u64(),
+            _ => None,
+        })
+    };
+    assert_eq!([needed(1, 0), needed(2, 0), needed(4, 0), needed(4, 1), needed(16, 0), needed(16, 1)], [None, Some(1), Some(3), Some(4), Some(12), Some(13)]);
+}
+
+#[test]
+fn a_claim_grows_and_nothing_else_about_it_changes() {
+    let site = Site::serving();
+    let refusal = |claim: Value| {
+        let mut edited = pool("first", 4, 1);
+        merge::overlay(&mut edited["volumeClaimTemplate"]["spec"], &claim);
+        edit::review(&model(&site.spec), &model(&json!({"pools": [edited]})), &site.applied).pop().map(|finding| finding.code)
+    };
+    let size = |size| json!({"resources": {"requests": {"storage": size}}});
+    assert_eq!(refusal(size("2Gi")), None);
+    assert_eq!([refusal(size("1Mi")).unwrap(), refusal(json!({"storageClassName": "other"})).unwrap()], ["StorageShrinks", "Immutable"]);
+}
+
+#[test]
+fn a_server_gets_new_drives_only_if_it_is_down_and_the_others_can_fill_them() {
+    let mut site = Site::serving();
+    site.directives.replace = Some("store-first-1".into());
+    assert!(site.plan().to_string().contains("it is a working server"));
+    site.observed.pods[1].status.conditions.clear();
+    site.observed.servers.info.as_mut().unwrap().servers.remove(1);
+    assert!(site.plan().to_string().contains("could not rebuild"));
+    site.observed.servers.others_can_read = true;
+    let plan = site.plan().to_string();
+    assert!(plan.contains("delete PersistentVolumeClaim data0-store-first-1\nabandon Pod store-first-1"), "{plan}");
 }
 
 #[test]

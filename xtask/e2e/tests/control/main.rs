@@ -7,6 +7,7 @@ mod backups;
 mod crashes;
 mod crds;
 mod installing;
+mod neighbours;
 mod process;
 mod reconciling;
 mod replicating;

@@ -20,6 +20,9 @@ fn objects(controllers: &[Controller], resource: &Value) -> Vec<Value> {
     };
     let mut all = Vec::new();
     for object in controller.render(resource, &Settings::default()).objects {
+        if object.kind.group() == "cert-manager.io" {
+            continue;
+        }
         all.extend(objects(controllers, &object.body));
         if object.kind == kind::STATEFUL_SET {
             all.push(pod_of(&object.body));

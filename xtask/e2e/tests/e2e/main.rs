@@ -6,6 +6,7 @@ mod commands;
 mod etcd;
 mod faults;
 mod minio;
+mod nodes;
 mod sandbox;
 mod webhook;
 

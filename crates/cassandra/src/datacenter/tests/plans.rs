@@ -1,6 +1,6 @@
 //! What the planner does, from start to rest.
 
-use ballast_control::{Action, DIGEST_ANNOTATION, ObjectRef, Settings, Subject, directive::Directives};
+use ballast_control::{Action, DIGEST_ANNOTATION, ObjectRef, Settings, Subject, directive::{Directives, Leave}};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
@@ -24,6 +24,18 @@ fn story(world: &mut World) -> String {
 #[test]
 fn a_new_ring_is_founded_at_once_and_opened_last() {
     assert_snapshot!(story(&mut World::with(&[("east", json!({}))])));
+}
+
+#[test]
+fn a_held_edit_reaches_no_rack_and_leaves_the_datacenter_ready() {
+    let mut world = serving(&one_rack(3));
+    let sets = json!(world.sets);
+    world.directives.leave = Leave::None;
+    world.edit(&json!({"size": 3, "racks": [{"name": "r1"}], "config": {"cassandra-yaml": {"concurrent_reads": 8}}}));
+    assert_eq!((world.settle(), json!(world.sets)), (String::new(), sets));
+    assert!(world.status(0).contains("Serving"), "{}", world.status(0));
+    world.directives.leave = Leave::All;
+    assert_eq!(world.settle().matches("delete Pod").count(), 3);
 }
 
 #[test]

@@ -120,16 +120,9 @@ async fn an_upgrade_takes_one_minor_release_at_a_time_and_no_way_back() -> Resul
         for image in images::SOAKED {
             load_image(image).await?;
         }
-        namespace.apply(&[cluster(ETCD_V1ALPHA2, json!({}))]).await?;
+        namespace.apply(&[cluster(ETCD_V1ALPHA2, json!({"version": "3.6.17"}))]).await?;
         let etcd = serving(namespace, ETCD_V1ALPHA2, 3).await?;
-        let steps = [
-            ("3.6.17", Some("3.5.32")),
-            ("3.5.32", None),
-            ("3.7.4", Some("one minor")),
-            ("3.6.17", None),
-            ("3.7.4", None),
-            ("3.6.17", Some("cannot read")),
-        ];
+        let steps = [("3.8.0", Some("one minor")), ("3.7.4", None), ("3.6.17", Some("cannot read"))];
         let upgrades = async {
             for (version, refusal) in steps {
                 namespace.patch(ETCD_V1ALPHA2, NAME, json!({"spec": {"version": version}})).await?;

@@ -2,12 +2,14 @@
 
 use std::{fs, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ballast_control::pki::{self, Identity, Pair, Usage};
 use ballast_harness::{
-    Namespace, images,
+    Namespace, eventually, finding, images,
     kind::{self, TENANT},
-    load_image, manifests, run, test,
+    load_image, manifests,
+    minio::{Login, Mc},
+    run, test,
 };
 use serde_json::json;
 use tokio::process::Command;
@@ -110,7 +112,7 @@ async fn a_certificate_that_is_untrusted_and_then_one_that_has_expired() -> Resu
 }
 
 #[tokio::test]
-async fn a_certificate_that_is_never_signed() -> Result<()> {
+async fn a_certificate_that_is_never_signed_is_named_and_then_issued_by_the_tenants_own_ca() -> Result<()> {
     let mut manifest = manifests::example("minio.yaml")?;
     manifests::find(&mut manifest, TENANT)?["spec"]["pools"][0]["servers"] = json!(1);
     test("unsigned", async |namespace| {
@@ -132,8 +134,13 @@ async fn a_certificate_that_is_never_signed() -> Result<()> {
         tokio::time::sleep(Duration::from_secs(3)).await;
         namespace.apply(&manifest).await?;
         expect_cause(namespace, TENANT, "store", "CertificateNotSigned", &["requestAutoCert"]).await?;
+        let tenant = namespace.wait_ready(TENANT, "store").await;
         kubectl("delete").await?;
-        namespace.wait_ready(TENANT, "store").await.map(drop)
+        ensure!(finding(&tenant?, "CertificateNotSigned")["cause"].to_string().contains("store-ca-bundle"));
+        let bundle = namespace.get(kind::CONFIG_MAP, "store-ca-bundle").await?;
+        let url = format!("https://minio.{name}.svc.cluster.local");
+        let mc = Mc::new(&url, &Login::new("demo", "change-this-one-too"), bundle["data"]["ca.crt"].as_str().context("no CA")?)?;
+        eventually("a write", async || mc.put("demo/key", "value").await).await
     })
     .await
 }

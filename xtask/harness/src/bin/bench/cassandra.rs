@@ -17,6 +17,7 @@ pub const CONTEST: Contest = Contest {
     floor: |namespace| floor(namespace).boxed_local(),
     entries: &[("Cassandra", |namespace| cluster(namespace).boxed_local())],
     target: |floor| floor * 1.5,
+    operations: &[],
 };
 
 /// The floor's nodes are unrelated, so a write to one of them stands for all.

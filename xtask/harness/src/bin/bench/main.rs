@@ -28,6 +28,16 @@ struct Contest {
     entries: &'static [(&'static str, Trial)],
     /// From the floor, in seconds.
     target: fn(f64) -> f64,
+    operations: &'static [Operation],
+}
+
+/// A change to a cluster that serves. Its trial returns once every member serves again.
+struct Operation {
+    name: &'static str,
+    set_up: Trial,
+    trial: Trial,
+    /// From the same floor.
+    target: fn(f64) -> f64,
 }
 
 #[derive(Parser)]
@@ -65,25 +75,31 @@ async fn main() -> Result<()> {
 
 /// The floor and the entries take turns, so that a slow spell of the machine meets them all.
 async fn hold(contest: &Contest, runs: usize) -> Result<()> {
-    let (mut floors, mut entries) = (Vec::new(), vec![Vec::new(); contest.entries.len()]);
+    let starts = contest.entries.iter().map(|(name, trial)| (*name, None, *trial, contest.target));
+    let changes = contest.operations.iter().map(|change| (change.name, Some(change.set_up), change.trial, change.target));
+    let (mut floors, mut rows) = (Vec::new(), starts.chain(changes).map(|row| (row, Vec::new())).collect::<Vec<_>>());
     for _ in 0..runs {
-        floors.push(time(contest.floor).await?);
-        for ((_, trial), times) in contest.entries.iter().zip(&mut entries) {
-            times.push(time(*trial).await?);
+        floors.push(time(None, contest.floor).await?);
+        for ((_, set_up, trial, _), times) in &mut rows {
+            times.push(time(*set_up, *trial).await?);
         }
     }
     let floor = median(&floors);
-    let target = (contest.target)(floor);
-    for ((name, _), times) in contest.entries.iter().zip(entries) {
-        let ours = median(&times);
+    for ((name, _, _, target), times) in rows {
+        let (ours, target) = (median(&times), target(floor));
         let met = if ours <= target { "Yes" } else { "No" };
         println!("| {name} | {floor:.1} | {ours:.1} | {target:.1} | {met} | {floors:.1?} | {times:.1?} |");
     }
     Ok(())
 }
 
-async fn time(trial: Trial) -> Result<f64> {
+async fn time(set_up: Option<Trial>, trial: Trial) -> Result<f64> {
     let namespace = Namespace::create(&format!("bench-{:08x}", rand::random::<u32>())).await?;
+    if let Some(set_up) = set_up {
+        set_up(&namespace).await?;
+        // etcd changes no membership in its members' first 5 s.
+        tokio::time::sleep(Duration::from_secs(6)).await;
+    }
     let started = Instant::now();
     if let Err(error) = trial(&namespace).await {
         return Err(error.context(namespace.report().await));

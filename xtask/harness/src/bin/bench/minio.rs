@@ -11,7 +11,7 @@ use ballast_harness::{
 use futures::FutureExt;
 use serde_json::json;
 
-use crate::{Contest, knock};
+use crate::{Contest, Operation, knock};
 
 const BUCKETS: [&str; 3] = ["first", "second", "third"];
 
@@ -20,6 +20,20 @@ pub const CONTEST: Contest = Contest {
     floor: |namespace| floor(namespace).boxed_local(),
     entries: &[("MinIO", |namespace| tenant(namespace).boxed_local())],
     target: |floor| floor + 3.0,
+    operations: &[
+        Operation {
+            name: "MinIO: add a bucket",
+            set_up: |namespace| tenant(namespace).boxed_local(),
+            trial: |namespace| add_bucket(namespace).boxed_local(),
+            target: |floor| floor / 10.0,
+        },
+        Operation {
+            name: "MinIO: change env",
+            set_up: |namespace| tenant(namespace).boxed_local(),
+            trial: |namespace| change_environment(namespace).boxed_local(),
+            target: |floor| floor + 3.0,
+        },
+    ],
 };
 
 async fn floor(namespace: &Namespace) -> Result<()> {
@@ -53,6 +67,20 @@ async fn tenant(namespace: &Namespace) -> Result<()> {
 
     await_quorum(namespace).await?;
     write(&Mc::through_service(namespace, &Login::root(namespace, "store-configuration").await?).await?).await
+}
+
+async fn edit(namespace: &Namespace, spec: serde_json::Value) -> Result<Mc> {
+    namespace.patch(kind::TENANT, "store", json!({"spec": spec})).await?;
+    namespace.wait_ready(kind::TENANT, "store").await?;
+    Mc::through_service(namespace, &Login::root(namespace, "store-configuration").await?).await
+}
+
+async fn add_bucket(namespace: &Namespace) -> Result<()> {
+    edit(namespace, json!({"buckets": [{"name": "fourth"}]})).await?.put("fourth/key", "value").await
+}
+
+async fn change_environment(namespace: &Namespace) -> Result<()> {
+    write(&edit(namespace, json!({"env": [{"name": "MINIO_BROWSER", "value": "off"}]})).await?).await
 }
 
 /// Returns the Service's address.

@@ -1,11 +1,15 @@
 //! Tenant.
 
+mod access;
+mod changes;
+mod features;
+
 use anyhow::{Context, Result, ensure};
 use ballast_harness::{
     Namespace, eventually, images,
-    kind::{self, TENANT},
+    kind::TENANT,
     load_image, manifests,
-    minio::{ALIAS, Login, Mc, sftp},
+    minio::{Login, Mc, sftp},
     operator, test, test_alone,
 };
 use serde_json::{Value, json};
@@ -13,14 +17,34 @@ use serde_json::{Value, json};
 use crate::expect_rest;
 
 /// The Tenant in `examples/`.
-const NAME: &str = "store";
+pub const NAME: &str = "store";
 
 async fn prepare(namespace: &Namespace) -> Result<()> {
     load_image(images::MINIO).await?;
     namespace.restrict().await
 }
 
-async fn root(namespace: &Namespace) -> Result<Mc> {
+/// The example with so many servers and drives, and with `spec` laid over its own.
+pub fn example((servers, drives): (u32, u32), spec: &Value) -> Result<Vec<Value>> {
+    let mut manifest = manifests::example("minio.yaml")?;
+    let own = &mut manifests::find(&mut manifest, TENANT)?["spec"];
+    (own["pools"][0]["servers"], own["pools"][0]["volumesPerServer"]) = (json!(servers), json!(drives));
+    ballast_control::merge::overlay(own, spec);
+    Ok(manifest)
+}
+
+pub async fn start(namespace: &Namespace, shape: (u32, u32), spec: Value) -> Result<Value> {
+    prepare(namespace).await?;
+    namespace.apply(&example(shape, &spec)?).await?;
+    namespace.wait_ready(TENANT, NAME).await
+}
+
+async fn edit(namespace: &Namespace, spec: Value) -> Result<()> {
+    namespace.patch(TENANT, NAME, json!({"spec": spec})).await?;
+    namespace.wait_ready(TENANT, NAME).await.map(drop)
+}
+
+pub async fn root(namespace: &Namespace) -> Result<Mc> {
     let mc = Mc::through_service(namespace, &Login::root(namespace, "store-configuration").await?).await?;
     eventually("the Service", async || mc.buckets().await).await.map(|_| mc)
 }
@@ -69,6 +93,7 @@ async fn seed_003_serves_its_buckets_over_tls_and_sftp_and_then_rests() -> Resul
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn a_tenant_outlives_its_resource_and_the_operator() -> Result<()> {
     let manifest = manifests::example("minio.yaml")?;
     test_alone("minio-again", async |namespace| {
@@ -91,44 +116,6 @@ async fn a_tenant_outlives_its_resource_and_the_operator() -> Result<()> {
         operator::crash_during(namespace, 31, 2, bring_up()).await?;
         root(namespace).await?;
         ensure!(Mc::through_service(namespace, &user).await?.get("demo/key").await? == "kept");
-        Ok(())
-    })
-    .await
-}
-
-#[tokio::test]
-async fn a_tenant_takes_a_bucket_a_pool_and_new_settings() -> Result<()> {
-    let mut manifest = manifests::example("minio.yaml")?;
-    let pool = &mut manifests::find(&mut manifest, TENANT)?["spec"]["pools"][0];
-    (pool["servers"], pool["volumesPerServer"]) = (json!(2), json!(2));
-    let (first, mut second) = (pool.clone(), pool.clone());
-    second["name"] = json!("pool-1");
-    test("minio-edits", async |namespace| {
-        prepare(namespace).await?;
-        let edit = async |spec: Value| {
-            namespace.patch(TENANT, NAME, json!({"spec": spec})).await?;
-            namespace.wait_ready(TENANT, NAME).await?;
-            root(namespace).await
-        };
-        namespace.apply(&manifest).await?;
-        edit(json!({})).await?.put("demo/key", "kept").await?;
-
-        let pods = namespace.incarnations().await?;
-        let mc = edit(json!({"buckets": [{"name": "demo"}, {"name": "locked", "objectLock": true}]})).await?;
-        mc.run(&["retention", "set", "--default", "governance", "1d", &format!("{ALIAS}/locked")]).await?;
-        ensure!(namespace.incarnations().await? == pods, "a new bucket restarted a server");
-
-        let mc = edit(json!({"pools": [first, second], "env": [{"name": "MINIO_NOTE", "value": "$(a) b"}]}))
-            .await?;
-        mc.expect_drives(8).await?;
-        ensure!(mc.get("demo/key").await? == "kept");
-        ensure!(
-            namespace.exec("store-pool-0-0", "minio", &["sh", "-c", "echo $MINIO_NOTE"]).await? == "$(a) b\n"
-        );
-
-        namespace.patch(TENANT, NAME, json!({"spec": {"pools": [first]}})).await?;
-        namespace.wait_refused(TENANT, NAME, "PoolRemoved").await?;
-        ensure!(namespace.list(kind::POD, "").await?.len() == 4, "the pool was stopped");
         Ok(())
     })
     .await
