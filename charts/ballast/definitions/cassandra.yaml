@@ -16377,6 +16377,22 @@ spec:
                           description: Until when the datacenter is left alone.
                           format: date-time
                           type: string
+                        restart:
+                          description: A restart of the pods that waits or is under way.
+                          properties:
+                            phase:
+                              default: ""
+                              description: "`Waiting` or `Running`."
+                              type: string
+                            pods:
+                              description: The first pods that have yet to restart.
+                              items:
+                                type: string
+                              type: array
+                            waitsFor:
+                              description: What holds it back.
+                              type: string
+                          type: object
                         superUserUpserted:
                           description: When the superuser was last written.
                           format: date-time
@@ -22312,6 +22328,22 @@ spec:
                 description: Until when the datacenter is left alone.
                 format: date-time
                 type: string
+              restart:
+                description: A restart of the pods that waits or is under way.
+                properties:
+                  phase:
+                    default: ""
+                    description: "`Waiting` or `Running`."
+                    type: string
+                  pods:
+                    description: The first pods that have yet to restart.
+                    items:
+                      type: string
+                    type: array
+                  waitsFor:
+                    description: What holds it back.
+                    type: string
+                type: object
               superUserUpserted:
                 description: When the superuser was last written.
                 format: date-time

@@ -132,7 +132,7 @@ spec:
                 description: Flags for etcd, without their dashes. An empty value gives a bare flag.
                 type: object
               podDisruptionBudgetTemplate:
-                description: Asks for a disruption budget. Left empty, the budget protects the quorum.
+                description: Shapes the disruption budget, which otherwise protects the quorum.
                 properties:
                   metadata:
                     description: Metadata for the budget.
@@ -612,11 +612,38 @@ spec:
                 description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
+              replicas:
+                description: How many members serve clients.
+                format: int32
+                type: integer
+              restart:
+                description: A restart of the pods that waits or is under way.
+                properties:
+                  phase:
+                    default: ""
+                    description: "`Waiting` or `Running`."
+                    type: string
+                  pods:
+                    description: The first pods that have yet to restart.
+                    items:
+                      type: string
+                    type: array
+                  waitsFor:
+                    description: What holds it back.
+                    type: string
+                type: object
+              selector:
+                description: The label selector of the members' pods.
+                type: string
             type: object
         type: object
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -2556,6 +2583,22 @@ spec:
                 description: How many members serve clients.
                 format: int32
                 type: integer
+              restart:
+                description: A restart of the pods that waits or is under way.
+                properties:
+                  phase:
+                    default: ""
+                    description: "`Waiting` or `Running`."
+                    type: string
+                  pods:
+                    description: The first pods that have yet to restart.
+                    items:
+                      type: string
+                    type: array
+                  waitsFor:
+                    description: What holds it back.
+                    type: string
+                type: object
               selector:
                 description: The label selector of the members' pods.
                 type: string

@@ -2812,6 +2812,23 @@ spec:
               podManagementPolicy:
                 description: "`Parallel`, the default, or `OrderedReady`."
                 type: string
+              policies:
+                description: Policies to create and keep as they are here. They are never deleted.
+                items:
+                  description: An access policy.
+                  properties:
+                    document:
+                      description: What it allows and denies, in the form of an IAM policy.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: The name by which users and bindings know it.
+                      type: string
+                  required:
+                  - name
+                  - document
+                  type: object
+                type: array
               pools:
                 description: The groups of servers, in MinIO's order. New pools go last.
                 items:
@@ -5644,7 +5661,7 @@ spec:
                 description: The directory on each drive that holds the data.
                 type: string
               users:
-                description: "Administrators to create: Secrets with `CONSOLE_ACCESS_KEY` and `CONSOLE_SECRET_KEY`."
+                description: "Users to create: Secrets with `CONSOLE_ACCESS_KEY`, `CONSOLE_SECRET_KEY` and optionally `CONSOLE_POLICIES`."
                 items:
                   description: An object in the same namespace.
                   properties:
@@ -5870,6 +5887,22 @@ spec:
               provisionedUsers:
                 description: Whether `spec.users` were created.
                 type: boolean
+              restart:
+                description: A restart of the pods that waits or is under way.
+                properties:
+                  phase:
+                    default: ""
+                    description: "`Waiting` or `Running`."
+                    type: string
+                  pods:
+                    description: The first pods that have yet to restart.
+                    items:
+                      type: string
+                    type: array
+                  waitsFor:
+                    description: What holds it back.
+                    type: string
+                type: object
               revision:
                 description: The value of the pods' annotation `min.io/revision`.
                 format: int32

@@ -495,6 +495,18 @@ rules:
   - create
   - list
 - apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods/ephemeralcontainers
+  verbs:
+  - patch
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -506,8 +518,18 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - cert-manager.io
+  resources:
+  - certificates
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+- apiGroups:
   - etcd-operator.cozystack.io
   resources:
+  - etcddefrags
   - etcdmembers
   verbs:
   - create
@@ -520,7 +542,6 @@ rules:
   - etcd-operator.cozystack.io
   resources:
   - etcdclusters
-  - etcddefrags
   - etcdsnapshots
   verbs:
   - get
@@ -632,6 +653,18 @@ rules:
   - create
   - list
 - apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods/ephemeralcontainers
+  verbs:
+  - patch
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -643,8 +676,18 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - cert-manager.io
+  resources:
+  - certificates
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+- apiGroups:
   - etcd-operator.cozystack.io
   resources:
+  - etcddefrags
   - etcdmembers
   verbs:
   - create
@@ -657,7 +700,6 @@ rules:
   - etcd-operator.cozystack.io
   resources:
   - etcdclusters
-  - etcddefrags
   - etcdsnapshots
   verbs:
   - get
@@ -773,6 +815,12 @@ rules:
   - create
   - list
 - apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -799,11 +847,39 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - probes
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - prometheusagents
+  - prometheuses
+  verbs:
+  - list
+- apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
   verbs:
   - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - sts.min.io
   resources:
@@ -870,6 +946,12 @@ rules:
   - create
   - list
 - apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -880,6 +962,12 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
 - apiGroups:
   - certificates.k8s.io
   resourceNames:
@@ -921,11 +1009,39 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - probes
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - prometheusagents
+  - prometheuses
+  verbs:
+  - list
+- apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
   verbs:
   - list
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - sts.min.io
   resources:
@@ -957,5 +1073,21 @@ subjects:
 - kind: ServiceAccount
   name: ballast
   namespace: {{ toJson $.Release.Namespace }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: ballast
+  name: sts
+  namespace: {{ toJson $.Release.Namespace }}
+spec:
+  ports:
+  - name: https
+    port: 4223
+    protocol: TCP
+    targetPort: sts
+  selector:
+    app.kubernetes.io/name: ballast
 {{- end }}
 {{- end }}

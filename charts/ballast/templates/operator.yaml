@@ -77,9 +77,11 @@ spec:
         - {{ print "--systems=" (join "," $.Values.systems) | toJson }}
         - {{ print "--namespaces=" (join "," $.Values.namespaces) | toJson }}
         - {{ print "--cluster-domain=" $.Values.clusterDomain | toJson }}
+        - {{ print "--max-restarts=" (int $.Values.maxRestarts) | toJson }}
         - --health-port=8081
         - --health-ip=$(POD_IP)
         - --webhook-port=9443
+        - --sts-port=4223
         env:
         - name: POD_NAME
           valueFrom:
@@ -105,6 +107,9 @@ spec:
           protocol: TCP
         - containerPort: 9443
           name: webhook
+          protocol: TCP
+        - containerPort: 4223
+          name: sts
           protocol: TCP
         readinessProbe:
           httpGet:

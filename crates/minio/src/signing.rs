@@ -92,14 +92,8 @@ pub async fn submit(
         "signerName": SIGNER,
         "usages": ["digital signature", "server auth"],
     });
-    writer
-        .create(&Object::new(
-            REQUEST,
-            "",
-            name,
-            json!({"metadata": {"labels": {TENANT_LABEL: tenant}}, "spec": spec}),
-        ))
-        .await?;
+    let body = json!({"metadata": {"labels": {TENANT_LABEL: tenant}}, "spec": spec});
+    writer.create(&Object::new(REQUEST, "", name, body).kept()).await?;
 
     // Never approve what somebody else has put under that name.
     let live = writer.reader().get::<Request>(REQUEST, "", name).await?;

@@ -45,8 +45,9 @@ pub fn next(cluster: Cluster, applied: &mut Applied, changing: bool) -> Option<M
         .collect();
 
     let ephemeral = cluster.model.storage.claim().is_none();
-    // With no quorum to keep, the correction may be what brings it back.
+    // With no quorum to keep, the correction may be what brings it back. A founder's pod holds its order.
     let all_down = cluster.observed.membership.is_none()
+        && applied.phase != Phase::Founding
         && !members.iter().filter_map(|member| member.pod).any(Pod::ready);
     let costs_nothing = |pod: &&&Pod| {
         applied.phase == Phase::New || cluster.seat(pod.name()).is_empty() || (all_down && !ephemeral)

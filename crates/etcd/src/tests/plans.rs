@@ -6,7 +6,10 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::{APIS, Api, world::World};
-use crate::{applied::{Applied, Phase}, model::review_edit};
+use crate::{
+    applied::{Applied, Phase},
+    model::review_edit,
+};
 
 #[test]
 fn an_edit_restarts_one_pod_at_a_time_and_the_leader_last() {
@@ -27,8 +30,14 @@ fn a_held_edit_reaches_no_pod_not_even_an_evicted_one() {
         world.edit(&api.snapshot_count(5));
         world.lose_pod(&world.names()[0]);
         assert_eq!(world.settle(), "");
-        let edited = |world: &World| world.pods.values().filter(|pod| pod.body.to_string().contains("count=5")).count();
-        assert!(edited(&world) == 0 && world.status().starts_with("Ready=True") && world.plan().restart.unwrap().held);
+        let edited = |world: &World| {
+            world.pods.values().filter(|pod| pod.body.to_string().contains("count=5")).count()
+        };
+        assert!(
+            edited(&world) == 0
+                && world.status().starts_with("Ready=True")
+                && world.plan().restart.unwrap().held
+        );
         world.directives.leave = Leave::All;
         world.settle();
         assert!(edited(&world) == 3 && world.plan().restart.is_none());
@@ -49,7 +58,10 @@ fn a_stranded_member_leaves_before_its_claim_after_a_while_or_on_request() {
             world.now += SignedDuration::from_mins(10);
         }
         let steps = world.settle();
-        assert!(steps.starts_with("call Remove") && steps.contains("abandon Pod") && world.is_whole(), "{steps}");
+        assert!(
+            steps.starts_with("call Remove") && steps.contains("abandon Pod") && world.is_whole(),
+            "{steps}"
+        );
         assert_eq!(world.members.len(), 3);
     }
 }
@@ -61,7 +73,8 @@ fn without_a_quorum_no_stranded_member_is_given_up() {
         world.lose_node(name);
     }
     world.settle();
-    (world.now, world.directives.replace) = (world.now + SignedDuration::from_hours(24), Some("store-0".into()));
+    (world.now, world.directives.replace) =
+        (world.now + SignedDuration::from_hours(24), Some("store-0".into()));
     assert!(world.status().contains("there is no quorum to refill it"));
     assert_eq!(world.settle(), "");
 }
@@ -89,7 +102,10 @@ fn the_budget_keeps_the_quorum_of_the_larger_size_and_blocks_no_drain_for_ever()
         budget.unwrap().body["spec"]["minAvailable"].as_u64().unwrap()
     };
     for api in APIS {
-        assert_eq!([1, 2, 3, 5].map(|size| needed(&World::running(api, &json!({"replicas": size})))), [0, 1, 2, 3]);
+        assert_eq!(
+            [1, 2, 3, 5].map(|size| needed(&World::running(api, &json!({"replicas": size})))),
+            [0, 1, 2, 3]
+        );
         let mut world = World::running(api, &json!({"replicas": 5}));
         world.edit(&json!({"replicas": 3}));
         assert_eq!(needed(&world), 3);
@@ -102,14 +118,22 @@ fn the_budget_keeps_the_quorum_of_the_larger_size_and_blocks_no_drain_for_ever()
 #[test]
 fn an_upgrade_starts_from_a_late_enough_patch_and_can_be_reverted_only_while_members_differ() {
     let refusal = |oldest: &str, from: &str, to: &str| {
-        let [before, after] = [from, to].map(|version| super::resolve(Api::V1alpha2, "", &json!({"version": version})).model.unwrap());
+        let [before, after] = [from, to]
+            .map(|version| super::resolve(Api::V1alpha2, "", &json!({"version": version})).model.unwrap());
         let applied = Applied { phase: Phase::Running, oldest: Some(oldest.into()), ..Applied::default() };
         review_edit(&before, &after, &applied).pop().map(|finding| finding.fix).unwrap_or_default()
     };
     assert_eq!(refusal("3.5.21", "3.5.32", "3.6.17"), "Go to the latest 3.5 first.");
     assert_eq!(refusal("3.5.32", "3.6.17", "3.7.4"), "Go to 3.6 first.");
     assert!(refusal("3.6.17", "3.6.17", "3.5.32").starts_with("Put it back."));
-    assert_eq!([refusal("3.5.32", "3.5.32", "3.6.17"), refusal("3.5.32", "3.6.17", "3.5.32"), refusal("3.5.21", "3.5.21", "3.5.12")], ["", "", ""]);
+    assert_eq!(
+        [
+            refusal("3.5.32", "3.5.32", "3.6.17"),
+            refusal("3.5.32", "3.6.17", "3.5.32"),
+            refusal("3.5.21", "3.5.21", "3.5.12")
+        ],
+        ["", "", ""]
+    );
 }
 
 #[test]

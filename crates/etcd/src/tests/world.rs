@@ -71,7 +71,8 @@ impl World {
             applied: Applied::default(),
             steps: VecDeque::new(),
             directives: Directives::default(),
-            now: Timestamp::UNIX_EPOCH, unlinked: Vec::new(),
+            now: Timestamp::UNIX_EPOCH,
+            unlinked: Vec::new(),
             set: None,
             member_objects: BTreeSet::new(),
             pods: BTreeMap::new(),
@@ -425,7 +426,9 @@ impl World {
                 ..wire::Status::default()
             }),
             Some(_) => Answer::Silent(NO_ANSWER.into()),
-            None if pod.started && self.volumes.get(name).is_none_or(Option::is_none) && !has_order => Answer::Empty,
+            None if pod.started && self.volumes.get(name).is_none_or(Option::is_none) && !has_order => {
+                Answer::Empty
+            }
             None => Answer::Silent("connection refused".into()),
         }
     }

@@ -16,8 +16,9 @@ use crate::{
     Plan, Subject, TENANT, Tenants,
     applied::Applied,
     model::{
-        Model, edit, erasure,
+        Model, edit,
         environment::{Document, Documents},
+        erasure,
     },
     objects::DRAINED_ANNOTATION,
     observe::{Observed, Reservation},
@@ -147,7 +148,9 @@ impl Site {
             }
         }
         observed.servers.quorum = Some(true);
-        observed.servers.info = Some(parse(json!({"servers": servers, "backend": {"standardSCParity": 2, "totalDrivesPerSet": model.pools.iter().map(|pool| pool.shape.servers).collect::<Vec<_>>()}})));
+        observed.servers.info = Some(parse(
+            json!({"servers": servers, "backend": {"standardSCParity": 2, "totalDrivesPerSet": model.pools.iter().map(|pool| pool.shape.servers).collect::<Vec<_>>()}}),
+        ));
     }
 
     /// How many pods are deleted once the StatefulSets have taken what the next plan applies.
@@ -256,14 +259,16 @@ fn a_pool_stays_until_minio_has_emptied_it() {
     let both = model(&site.spec);
     let tell = |site: &mut Site, first: Value| {
         let drains = [parse(first), parse(json!({}))];
-        site.observed.servers.drains = both.pools.iter().map(|pool| both.pool_argument(pool)).zip(drains).collect();
+        site.observed.servers.drains =
+            both.pools.iter().map(|pool| both.pool_argument(pool)).zip(drains).collect();
         site.pass()
     };
     site.edit(&json!({"pools": [pool("second", 4, 1)]}));
     assert_eq!(edit::review(&both, &model(&site.spec), &site.applied), []);
     assert!(tell(&mut site, json!({})).contains("call Drain { pool: \"first\" }"));
     let begun = "2027-01-01T00:00:00Z";
-    for state in [json!({"startTime": begun}), json!({"startTime": begun, "complete": true, "failed": true})] {
+    for state in [json!({"startTime": begun}), json!({"startTime": begun, "complete": true, "failed": true})]
+    {
         assert!(!tell(&mut site, state).contains("delete") && site.restarts() == 0);
     }
     assert!(site.pass().contains("Error DrainFailed"));
@@ -274,7 +279,12 @@ fn a_pool_stays_until_minio_has_emptied_it() {
     }
     site.pass();
     let plan = site.pass();
-    assert!(plan.contains("delete StatefulSet store-first") && !plan.contains("delete Persistent") && !plan.contains("Error"), "{plan}");
+    assert!(
+        plan.contains("delete StatefulSet store-first")
+            && !plan.contains("delete Persistent")
+            && !plan.contains("Error"),
+        "{plan}"
+    );
     assert_eq!(site.pass().matches("delete Pod store-second").count(), 4);
 }
 
@@ -286,11 +296,16 @@ fn the_budget_follows_the_drives_that_are_online() {
         info.backend.parity = erasure::default_parity(servers.unsigned_abs());
         info.servers[..offline].iter_mut().for_each(|server| server.drives[0].state = "offline".into());
         site.plan().steps.into_iter().find_map(|step| match step.action {
-            Action::Apply(object) if object.kind == kind::DISRUPTION_BUDGET => object.body["spec"]["minAvailable"].as_u64(),
+            Action::Apply(object) if object.kind == kind::DISRUPTION_BUDGET => {
+                object.body["spec"]["minAvailable"].as_u64()
+            }
             _ => None,
         })
     };
-    assert_eq!([needed(1, 0), needed(2, 0), needed(4, 0), needed(4, 1), needed(16, 0), needed(16, 1)], [None, Some(1), Some(3), Some(4), Some(12), Some(13)]);
+    assert_eq!(
+        [needed(1, 0), needed(2, 0), needed(4, 0), needed(4, 1), needed(16, 0), needed(16, 1)],
+        [None, Some(1), Some(3), Some(4), Some(12), Some(13)]
+    );
 }
 
 #[test]
@@ -299,11 +314,16 @@ fn a_claim_grows_and_nothing_else_about_it_changes() {
     let refusal = |claim: Value| {
         let mut edited = pool("first", 4, 1);
         merge::overlay(&mut edited["volumeClaimTemplate"]["spec"], &claim);
-        edit::review(&model(&site.spec), &model(&json!({"pools": [edited]})), &site.applied).pop().map(|finding| finding.code)
+        edit::review(&model(&site.spec), &model(&json!({"pools": [edited]})), &site.applied)
+            .pop()
+            .map(|finding| finding.code)
     };
-    let size = |size| json!({"resources": {"requests": {"storage": size}}});
-    assert_eq!(refusal(size("2Gi")), None);
-    assert_eq!([refusal(size("1Mi")).unwrap(), refusal(json!({"storageClassName": "other"})).unwrap()], ["StorageShrinks", "Immutable"]);
+    let asking = |bytes| json!({"resources": {"requests": {"storage": bytes}}});
+    assert_eq!(refusal(asking("2Gi")), None);
+    assert_eq!(
+        [refusal(asking("1Mi")).unwrap(), refusal(json!({"storageClassName": "other"})).unwrap()],
+        ["StorageShrinks", "Immutable"]
+    );
 }
 
 #[test]
@@ -316,7 +336,10 @@ fn a_server_gets_new_drives_only_if_it_is_down_and_the_others_can_fill_them() {
     assert!(site.plan().to_string().contains("could not rebuild"));
     site.observed.servers.others_can_read = true;
     let plan = site.plan().to_string();
-    assert!(plan.contains("delete PersistentVolumeClaim data0-store-first-1\nabandon Pod store-first-1"), "{plan}");
+    assert!(
+        plan.contains("delete PersistentVolumeClaim data0-store-first-1\nabandon Pod store-first-1"),
+        "{plan}"
+    );
 }
 
 #[test]

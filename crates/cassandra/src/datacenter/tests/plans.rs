@@ -1,6 +1,9 @@
 //! What the planner does, from start to rest.
 
-use ballast_control::{Action, DIGEST_ANNOTATION, ObjectRef, Settings, Subject, directive::{Directives, Leave}};
+use ballast_control::{
+    Action, DIGEST_ANNOTATION, ObjectRef, Settings, Subject,
+    directive::{Directives, Leave},
+};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
@@ -31,7 +34,9 @@ fn a_held_edit_reaches_no_rack_and_leaves_the_datacenter_ready() {
     let mut world = serving(&one_rack(3));
     let sets = json!(world.sets);
     world.directives.leave = Leave::None;
-    world.edit(&json!({"size": 3, "racks": [{"name": "r1"}], "config": {"cassandra-yaml": {"concurrent_reads": 8}}}));
+    world.edit(
+        &json!({"size": 3, "racks": [{"name": "r1"}], "config": {"cassandra-yaml": {"concurrent_reads": 8}}}),
+    );
     assert_eq!((world.settle(), json!(world.sets)), (String::new(), sets));
     assert!(world.status(0).contains("Serving"), "{}", world.status(0));
     world.directives.leave = Leave::All;

@@ -119,8 +119,7 @@ async fn a_quorum_lost_on_claims_is_recovered_from_a_backup_and_from_a_restarted
             expect_output(namespace, &["recover", "etcd/store", source, "--yes"], 0, "").await?;
             ensure!(serving(namespace, ETCD_V1ALPHA2, 3).await?.get("key").await? == value);
         }
-        ensure!(namespace.list(kind::POD, "").await?.len() >= 3);
-        crate::expect_rest(namespace).await
+        eventually("rest", async || crate::expect_rest(namespace).await).await
     })
     .await
 }

@@ -1,6 +1,6 @@
 //! Pools that come and go, and certificates that change, while a client writes.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ballast_control::pki::{self, Identity, Pair, Usage};
 use ballast_harness::{
     Namespace, Writer, eventually,
@@ -72,20 +72,15 @@ async fn certify(namespace: &Namespace, authority: &Pair) -> Result<String> {
 }
 
 async fn expect_served(namespace: &Namespace, certificate: &str) -> Result<()> {
-    let http = reqwest::Client::builder()
-        .tls_danger_accept_invalid_certs(true)
-        .tls_info(true)
-        .pool_max_idle_per_host(0)
-        .build()?;
     let wanted = CertificateDer::from_pem_slice(certificate.as_bytes())?;
-    ballast_harness::within(std::time::Duration::from_mins(8), "the new certificate", async || {
+    ballast_harness::within(std::time::Duration::from_mins(3), "the new certificate", async || {
+        // A new client, since a resumed session shows the certificate that it began with.
+        let http = reqwest::Client::builder().tls_danger_accept_invalid_certs(true).tls_info(true).build()?;
         for address in namespace.pod_ips("").await? {
             let answer = http.get(format!("https://{address}:9000/minio/health/live")).send().await?;
-            ensure!(
-                answer.extensions().get::<reqwest::tls::TlsInfo>().and_then(|tls| tls.peer_certificate())
-                    == Some(&wanted),
-                "{address} has the old one"
-            );
+            let served =
+                answer.extensions().get::<reqwest::tls::TlsInfo>().and_then(|tls| tls.peer_certificate());
+            ensure!(served.context("no certificate")? == wanted.as_ref(), "{address} has the old one");
         }
         Ok(())
     })

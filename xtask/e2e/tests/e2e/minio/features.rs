@@ -79,7 +79,8 @@ async fn buckets_get_names_claims_grow_and_a_second_tenant_shares_the_namespace(
         );
         let other = Mc::new(&url, &login, &namespace.cluster_authority().await?)?;
         ensure!(eventually("its Service", async || other.buckets().await).await? == ["demo"]);
-        expect_rest(namespace).await
+        // Status learns of the larger drive a little later.
+        eventually("rest", async || expect_rest(namespace).await).await
     })
     .await
 }

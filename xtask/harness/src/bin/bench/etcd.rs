@@ -1,7 +1,13 @@
 //! Three etcd members on claims.
 
 use anyhow::{Result, ensure};
-use ballast_harness::{Namespace, etcd::Etcdctl, eventually, images, kind::{self, ETCD_V1ALPHA2}, manifests};
+use ballast_harness::{
+    Namespace,
+    etcd::Etcdctl,
+    eventually, images,
+    kind::{self, ETCD_V1ALPHA2},
+    manifests,
+};
 use futures::FutureExt;
 use serde_json::json;
 
@@ -62,7 +68,9 @@ async fn replace(namespace: &Namespace) -> Result<()> {
     let etcd = Etcdctl::through(namespace, "config-client").await?;
     let lost = etcd.members().await?.remove(0);
     namespace.delete(kind::POD, lost["name"].as_str().unwrap_or_default()).await?;
-    namespace.wait(ETCD_V1ALPHA2, "config", "miss it", |cluster| cluster["status"]["readyMembers"] == 2).await?;
+    namespace
+        .wait(ETCD_V1ALPHA2, "config", "miss it", |cluster| cluster["status"]["readyMembers"] == 2)
+        .await?;
     namespace.wait_ready(ETCD_V1ALPHA2, "config").await?;
     ensure!(etcd.members().await?.iter().all(|member| member["ID"] != lost["ID"]));
     etcd.expect_voters(3).await

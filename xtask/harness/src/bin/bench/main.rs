@@ -76,8 +76,12 @@ async fn main() -> Result<()> {
 /// The floor and the entries take turns, so that a slow spell of the machine meets them all.
 async fn hold(contest: &Contest, runs: usize) -> Result<()> {
     let starts = contest.entries.iter().map(|(name, trial)| (*name, None, *trial, contest.target));
-    let changes = contest.operations.iter().map(|change| (change.name, Some(change.set_up), change.trial, change.target));
-    let (mut floors, mut rows) = (Vec::new(), starts.chain(changes).map(|row| (row, Vec::new())).collect::<Vec<_>>());
+    let changes = contest
+        .operations
+        .iter()
+        .map(|change| (change.name, Some(change.set_up), change.trial, change.target));
+    let (mut floors, mut rows) =
+        (Vec::new(), starts.chain(changes).map(|row| (row, Vec::new())).collect::<Vec<_>>());
     for _ in 0..runs {
         floors.push(time(None, contest.floor).await?);
         for ((_, set_up, trial, _), times) in &mut rows {
