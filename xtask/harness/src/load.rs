@@ -36,9 +36,14 @@ pub trait Writer {
         };
         let ((acknowledged, refused), ()) =
             tokio::try_join!(writing, async { work.await.map(|()| done.set(true)) })?;
-        let stored = eventually("a read", async || self.stored().await).await?;
-        let lost: Vec<_> = acknowledged.iter().filter(|key| !stored.contains(key)).collect();
-        ensure!(lost.is_empty(), "these were lost: {lost:?}");
+        // A member that has yet to find a restarted peer reads less than is stored.
+        eventually("every acknowledged write", async || {
+            let stored = self.stored().await?;
+            let lost: Vec<_> = acknowledged.iter().filter(|key| !stored.contains(key)).collect();
+            ensure!(lost.is_empty(), "these were lost: {lost:?}");
+            Ok(())
+        })
+        .await?;
         ballast_corpus::say(&format!(
             "{} writes were acknowledged and {refused} refused",
             acknowledged.len()

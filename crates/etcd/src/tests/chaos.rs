@@ -44,6 +44,10 @@ fn happen(world: &mut World, api: Api, event: Event) {
     let pod = |index: usize| names.get(index % names.len().max(1));
     // Nothing survives the loss of a quorum's data, so only one member at a time loses its own.
     let can_lose_data = world.is_whole() && world.members.len() > 2 && world.steps.is_empty();
+    // A volume that the record does not vouch for is given up only on request.
+    let is_vouched_for = world.applied.phase == Phase::Running
+        && !world.applied.members.iter().any(|member| member.unverified);
+    let is_stranded = world.pods.values().any(|pod| pod.stranded);
     match event {
         Event::Operator(steps) => {
             if world.steps.is_empty() {
@@ -54,7 +58,7 @@ fn happen(world: &mut World, api: Api, event: Event) {
         Event::Kubernetes(index) => pod(index).into_iter().for_each(|name| world.advance(name)),
         Event::OperatorDies => world.steps.clear(),
         // Without the record, a founding that is half done looks like a cluster that lost its quorum.
-        Event::RecordLost if world.applied.phase != Phase::Founding => {
+        Event::RecordLost if world.applied.phase != Phase::Founding && !is_stranded => {
             (world.applied, world.steps) = (Applied::default(), [].into());
         }
         Event::PodLost(index) if can_lose_data || world.model.storage.claim().is_some() => {
@@ -67,7 +71,7 @@ fn happen(world: &mut World, api: Api, event: Event) {
                 world.lose_volume(name);
             }
         }
-        Event::NodeLost(index) if can_lose_data => {
+        Event::NodeLost(index) if can_lose_data && is_vouched_for => {
             if let Some(name) = pod(index).filter(|name| world.pods.contains_key(*name)) {
                 world.lose_node(name);
             }

@@ -54,7 +54,7 @@ pub struct Pod {
     pub body: Value,
     started: bool,
     /// Its node is gone.
-    stranded: bool,
+    pub stranded: bool,
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {

@@ -40,6 +40,8 @@ pub struct Server {
     /// Host and port.
     pub endpoint: String,
     pub drives: Vec<Drive>,
+    /// Whether this server reaches each one, by host and port.
+    pub network: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -75,6 +77,15 @@ impl Info {
         self.drives().filter(move |drive| usize::try_from(drive.pool_index) == Ok(pool))
     }
 
+    /// A restarted server has a new address, which each peer learns at its own time.
+    pub fn is_used_by_all(&self, drive: &Drive) -> bool {
+        let is_cut_off = |server: &Server| {
+            let state = drive.host_and_path().and_then(|(host, _)| server.network.get(host));
+            state.is_some_and(|state| state != "online")
+        };
+        drive.is_online() && !drive.healing && !self.servers.iter().any(is_cut_off)
+    }
+
     pub fn set_size(&self, pool: usize) -> Option<u32> {
         self.backend.set_sizes.as_ref()?.get(pool).copied().filter(|size| *size > 0)
     }
@@ -96,10 +107,13 @@ impl Info {
 impl Drive {
     /// Its pod and its path.
     pub fn name(&self) -> String {
-        let parts = self.endpoint.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
-        parts.map_or(self.endpoint.clone(), |(host, path)| {
+        self.host_and_path().map_or(self.endpoint.clone(), |(host, path)| {
             format!("{}:/{path}", host.split('.').next().unwrap_or(host))
         })
+    }
+
+    fn host_and_path(&self) -> Option<(&str, &str)> {
+        self.endpoint.split_once("://")?.1.split_once('/')
     }
 
     pub fn is_online(&self) -> bool {

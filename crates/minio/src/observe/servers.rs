@@ -79,13 +79,16 @@ impl Servers {
         self.quorum == Some(true)
     }
 
-    /// Whether all of a pod's drives are online and none is healing.
+    /// Whether all of a pod's drives are in full use.
     pub fn has_drives_of(&self, pod: &str, model: &Model) -> bool {
         let host = format!("{pod}.");
-        let servers = self.info.iter().flat_map(|info| &info.servers);
-        let own = servers.filter(|server| !model.is_distributed() || server.endpoint.starts_with(&host));
+        let Some(info) = &self.info else { return false };
+        let own = info
+            .servers
+            .iter()
+            .filter(|server| !model.is_distributed() || server.endpoint.starts_with(&host));
         let mut drives = own.flat_map(|server| &server.drives).peekable();
-        drives.peek().is_some() && drives.all(|drive| drive.is_online() && !drive.healing)
+        drives.peek().is_some() && drives.all(|drive| info.is_used_by_all(drive))
     }
 }
 

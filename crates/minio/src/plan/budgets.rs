@@ -45,7 +45,7 @@ fn spare_now(info: &Info, index: usize, pool: &Pool) -> u32 {
     let Some(size) = info.set_size(index) else { return 0 };
     let is_sound = |set| {
         move |drive: &&crate::client::Drive| {
-            drive.is_online() && !drive.healing && u32::try_from(drive.set_index) == Ok(set)
+            info.is_used_by_all(drive) && u32::try_from(drive.set_index) == Ok(set)
         }
     };
     let sound = (0..pool.shape.servers * pool.shape.volumes / size)

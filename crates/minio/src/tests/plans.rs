@@ -144,7 +144,11 @@ impl Site {
                 observed.pods.push(parse(pod));
                 observed.claims.push(parse(claim));
                 observed.servers.may_stop.insert(name.clone(), true);
-                servers.push(json!({"endpoint": model.pod_host(&name), "drives": [{"state": "ok", "pool_index": index, "availspace": 1000}]}));
+                let host = model.pod_host(&name);
+                let endpoint = format!("https://{host}/export");
+                let drive =
+                    json!({"endpoint": endpoint, "state": "ok", "pool_index": index, "availspace": 1000});
+                servers.push(json!({"endpoint": host, "drives": [drive]}));
             }
         }
         observed.servers.quorum = Some(true);
@@ -184,6 +188,17 @@ fn no_server_stops_while_minio_cannot_spare_it() {
     site.edit(&json!({"priorityClassName": "high"}));
     assert_eq!(site.restarts(), 0);
     assert!(site.pass().contains("maintenance check does not let store-first-0 stop"));
+}
+
+#[test]
+fn no_server_stops_while_a_peer_has_yet_to_find_another() {
+    let mut site = Site::serving();
+    let servers = &mut site.observed.servers.info.as_mut().unwrap().servers;
+    let last = servers[3].endpoint.clone();
+    servers[1].network.insert(last, "offline".into());
+    site.edit(&json!({"priorityClassName": "high"}));
+    assert_eq!(site.restarts(), 0);
+    assert!(site.pass().contains("waiting for store-first-3 to serve"));
 }
 
 #[test]

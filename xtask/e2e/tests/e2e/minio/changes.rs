@@ -73,7 +73,7 @@ async fn certify(namespace: &Namespace, authority: &Pair) -> Result<String> {
 
 async fn expect_served(namespace: &Namespace, certificate: &str) -> Result<()> {
     let wanted = CertificateDer::from_pem_slice(certificate.as_bytes())?;
-    ballast_harness::within(std::time::Duration::from_mins(3), "the new certificate", async || {
+    ballast_harness::within(std::time::Duration::from_mins(8), "the new certificate", async || {
         // A new client, since a resumed session shows the certificate that it began with.
         let http = reqwest::Client::builder().tls_danger_accept_invalid_certs(true).tls_info(true).build()?;
         for address in namespace.pod_ips("").await? {
