@@ -154,7 +154,10 @@ fn unfinished(cluster: Cluster, applied: &Applied) -> Option<Move> {
     } else if applied.members.len() > cluster.model.size {
         "A member is removed once all the others serve.".into()
     } else {
-        format!("Waiting for {} to join.", applied.names().find(|name| cluster.entry(name).is_none())?)
+        let member = applied.members.iter().find(|member| cluster.entry(&member.name).is_none())?;
+        let hint =
+            " Its volume was found, and if that holds an earlier member's data, run `ballast replace`.";
+        format!("Waiting for {} to join.{}", member.name, if member.unverified { hint } else { "" })
     };
     Some(Move::Wait(reason))
 }

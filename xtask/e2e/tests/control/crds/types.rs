@@ -126,6 +126,7 @@ fn unknown_fields_are_kept_only_in_free_form_places() {
         "K8ssandraCluster.spec.cassandra.datacenters.config.dseYaml",
         "Tenant.spec.console",
         "Tenant.spec.log",
+        "Tenant.spec.policies.document",
         "Tenant.spec.prometheus",
         "Tenant.spec.prometheusOperator",
     ];
