@@ -16512,6 +16512,25 @@ spec:
                             - fix
                             type: object
                           type: array
+                        keyspaces:
+                          additionalProperties:
+                            description: Where one keyspace stands.
+                            properties:
+                              deadline:
+                                description: When a table will have gone unrepaired for its `gc_grace_seconds`.
+                                format: date-time
+                                type: string
+                              lastRepair:
+                                description: When its last complete repair began.
+                                format: date-time
+                                type: string
+                              nextRepair:
+                                description: When the next one is due.
+                                format: date-time
+                                type: string
+                            type: object
+                          description: The keyspaces that need repairs, by name.
+                          type: object
                         observedGeneration:
                           description: The `metadata.generation` that this status describes.
                           format: int64
@@ -22482,6 +22501,12 @@ spec:
                         force:
                           description: Goes ahead where the command would otherwise hold back.
                           type: boolean
+                        intensity:
+                          description: >-
+                            The percentage of the time that `repair` works. It rests in between. The
+                            default is 90.
+                          format: int64
+                          type: integer
                         jobs:
                           description: How many SSTables a node works on at once.
                           format: int64
@@ -22506,6 +22531,12 @@ spec:
                         rack:
                           description: The one rack to work on.
                           type: string
+                        segments:
+                          description: >-
+                            In how many parts `repair` takes each node's share of a keyspace. The default
+                            is one for each 512 MiB.
+                          format: int64
+                          type: integer
                         skip_corrupted:
                           description: Has `scrub` drop corrupt partitions of counter tables too.
                           type: boolean
@@ -22525,7 +22556,7 @@ spec:
                           type: array
                       type: object
                     command:
-                      description: What to run, such as `cleanup`, `restart` or `replacenode`.
+                      description: What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
                       type: string
                     name:
                       description: A name of your choice.
@@ -22793,6 +22824,12 @@ spec:
                             force:
                               description: Goes ahead where the command would otherwise hold back.
                               type: boolean
+                            intensity:
+                              description: >-
+                                The percentage of the time that `repair` works. It rests in between. The
+                                default is 90.
+                              format: int64
+                              type: integer
                             jobs:
                               description: How many SSTables a node works on at once.
                               format: int64
@@ -22817,6 +22854,12 @@ spec:
                             rack:
                               description: The one rack to work on.
                               type: string
+                            segments:
+                              description: >-
+                                In how many parts `repair` takes each node's share of a keyspace. The default
+                                is one for each 512 MiB.
+                              format: int64
+                              type: integer
                             skip_corrupted:
                               description: Has `scrub` drop corrupt partitions of counter tables too.
                               type: boolean
@@ -22836,7 +22879,7 @@ spec:
                               type: array
                           type: object
                         command:
-                          description: What to run, such as `cleanup`, `restart` or `replacenode`.
+                          description: What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
                           type: string
                         name:
                           description: A name of your choice.
@@ -23220,6 +23263,12 @@ spec:
                             force:
                               description: Goes ahead where the command would otherwise hold back.
                               type: boolean
+                            intensity:
+                              description: >-
+                                The percentage of the time that `repair` works. It rests in between. The
+                                default is 90.
+                              format: int64
+                              type: integer
                             jobs:
                               description: How many SSTables a node works on at once.
                               format: int64
@@ -23244,6 +23293,12 @@ spec:
                             rack:
                               description: The one rack to work on.
                               type: string
+                            segments:
+                              description: >-
+                                In how many parts `repair` takes each node's share of a keyspace. The default
+                                is one for each 512 MiB.
+                              format: int64
+                              type: integer
                             skip_corrupted:
                               description: Has `scrub` drop corrupt partitions of counter tables too.
                               type: boolean
@@ -23263,7 +23318,7 @@ spec:
                               type: array
                           type: object
                         command:
-                          description: What to run, such as `cleanup`, `restart` or `replacenode`.
+                          description: What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
                           type: string
                         name:
                           description: A name of your choice.
@@ -26607,6 +26662,25 @@ spec:
                   - fix
                   type: object
                 type: array
+              keyspaces:
+                additionalProperties:
+                  description: Where one keyspace stands.
+                  properties:
+                    deadline:
+                      description: When a table will have gone unrepaired for its `gc_grace_seconds`.
+                      format: date-time
+                      type: string
+                    lastRepair:
+                      description: When its last complete repair began.
+                      format: date-time
+                      type: string
+                    nextRepair:
+                      description: When the next one is due.
+                      format: date-time
+                      type: string
+                  type: object
+                description: The keyspaces that need repairs, by name.
+                type: object
               observedGeneration:
                 description: The `metadata.generation` that this status describes.
                 format: int64

@@ -86,7 +86,26 @@ rules:
   - control.k8ssandra.io
   resources:
   - cassandratasks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - control.k8ssandra.io
+  resources:
   - k8ssandratasks
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - control.k8ssandra.io
+  resources:
   - scheduledtasks
   verbs:
   - get
@@ -173,6 +192,8 @@ rules:
   resources:
   - reapers
   verbs:
+  - create
+  - delete
   - get
   - list
   - patch
@@ -315,7 +336,26 @@ rules:
   - control.k8ssandra.io
   resources:
   - cassandratasks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - control.k8ssandra.io
+  resources:
   - k8ssandratasks
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - control.k8ssandra.io
+  resources:
   - scheduledtasks
   verbs:
   - get
@@ -402,6 +442,8 @@ rules:
   resources:
   - reapers
   verbs:
+  - create
+  - delete
   - get
   - list
   - patch

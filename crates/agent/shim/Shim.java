@@ -11,9 +11,15 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import javax.management.MBeanServerFactory;
+import javax.management.Notification;
+import javax.management.NotificationBroadcaster;
+import javax.management.NotificationListener;
 import javax.management.ObjectName;
 
 /** A Java agent. It reaches Cassandra by reflection, so that one jar serves every version. */
@@ -97,6 +103,47 @@ public final class Shim implements ShimMBean {
             reload.setAccessible(true);
         }
         call(reload, gossiper.getField("instance").get(null));
+    }
+
+    @Override
+    public void repair(String keyspace, Map<String, String> options, long timeoutSeconds) throws Exception {
+        Class<?> service = cassandra("service.StorageService");
+        NotificationBroadcaster storage = (NotificationBroadcaster) service.getField("instance").get(null);
+        BlockingQueue<Notification> events = new LinkedBlockingQueue<>();
+        NotificationListener listener = (event, unused) -> events.add(event);
+        storage.addNotificationListener(listener, null, null);
+        try {
+            Object run = call(service.getMethod("repairAsync", String.class, Map.class), storage, keyspace, options);
+            // Run 0 had nothing to repair.
+            if (!run.equals(0) && !awaitRepair(events, "repair:" + run, timeoutSeconds)) {
+                call(service.getMethod("forceTerminateAllRepairSessions"), storage);
+                throw new Exception("the segment took longer than " + timeoutSeconds + " s");
+            }
+        } finally {
+            storage.removeNotificationListener(listener);
+        }
+    }
+
+    /** False if the time ran out. A run that has failed completes too, so its errors are kept until then. */
+    private static boolean awaitRepair(BlockingQueue<Notification> events, String run, long seconds) throws Exception {
+        long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(seconds);
+        Object[] types = cassandra("utils.progress.ProgressEventType").getEnumConstants();
+        String failure = null;
+        Notification event;
+        while ((event = events.poll(deadline - System.nanoTime(), TimeUnit.NANOSECONDS)) != null) {
+            if (!run.equals(event.getSource())) {
+                continue;
+            }
+            String type = types[(Integer) ((Map<?, ?>) event.getUserData()).get("type")].toString();
+            if (failure == null && (type.equals("ERROR") || type.equals("ABORT"))) {
+                failure = String.valueOf(event.getMessage());
+            } else if (type.equals("COMPLETE") && failure != null) {
+                throw new Exception(failure);
+            } else if (type.equals("COMPLETE")) {
+                return true;
+            }
+        }
+        return false;
     }
 
     private static boolean isRegistered(String name) throws Exception {

@@ -1,6 +1,7 @@
 package dev.ballast;
 
 import java.util.List;
+import java.util.Map;
 
 /** What the agent needs from inside Cassandra, and JMX does not offer. */
 public interface ShimMBean {
@@ -12,4 +13,7 @@ public interface ShimMBean {
 
     /** Makes gossip read the seeds in cassandra.yaml again, which 3.11 has no public way to do. */
     void reloadSeeds() throws Exception;
+
+    /** Runs a repair to its end, and throws if any part failed. 3.11 tells that only by notifications. */
+    void repair(String keyspace, Map<String, String> options, long timeoutSeconds) throws Exception;
 }

@@ -2,14 +2,8 @@
 
 use ballast_control::{Controller, Kind};
 
-const TASKS: &str = "control.k8ssandra.io/v1alpha1";
-
-const KINDS: [(&str, Kind); 6] = [
-    ("cassandra", Kind::new(TASKS, "CassandraTask", "cassandratasks")),
-    ("cassandra", Kind::new(TASKS, "K8ssandraTask", "k8ssandratasks")),
-    ("cassandra", Kind::new(TASKS, "ScheduledTask", "scheduledtasks")),
+const KINDS: [(&str, Kind); 2] = [
     ("cassandra", Kind::new("config.k8ssandra.io/v1beta1", "ClientConfig", "clientconfigs")),
-    ("cassandra", Kind::new("reaper.k8ssandra.io/v1alpha1", "Reaper", "reapers")),
     ("cassandra", Kind::new("stargate.k8ssandra.io/v1alpha1", "Stargate", "stargates")),
 ];
 

@@ -1,6 +1,10 @@
 //! Repairs.
 
-use ballast_core_api::{Condition, Core, Finding, LocalRef, Quantity, from_defaults, int, is_default, yes};
+use std::collections::BTreeMap;
+
+use ballast_core_api::{
+    Condition, Core, Finding, LocalRef, Quantity, Time, from_defaults, int, is_default, yes,
+};
 use k8s_openapi::api::core::v1::{
     Affinity, EnvVar, PersistentVolumeClaimSpec, PodSecurityContext, Probe, ResourceRequirements,
     SecurityContext, Toleration,
@@ -318,6 +322,9 @@ pub struct ReaperStatus {
     /// How far it has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<ReaperProgress>,
+    /// The keyspaces that need repairs, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub keyspaces: BTreeMap<String, KeyspaceRepairs>,
     /// The state of the resource, one aspect each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -327,6 +334,21 @@ pub struct ReaperStatus {
     /// What is wrong with the spec or has no effect, and how to mend it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+}
+
+/// Where one keyspace stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeyspaceRepairs {
+    /// When its last complete repair began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_repair: Option<Time>,
+    /// When the next one is due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_repair: Option<Time>,
+    /// When a table will have gone unrepaired for its `gc_grace_seconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Time>,
 }
 
 /// The stages of a repair service.

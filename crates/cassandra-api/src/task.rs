@@ -58,7 +58,7 @@ pub struct TaskTemplate {
 pub struct Job {
     /// A name of your choice.
     pub name: String,
-    /// What to run, such as `cleanup`, `restart` or `replacenode`.
+    /// What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
     pub command: String,
     /// Its arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,6 +113,12 @@ pub struct JobArguments {
     /// Goes ahead where the command would otherwise hold back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
+    /// In how many parts `repair` takes each node's share of a keyspace. The default is one for each 512 MiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub segments: Option<i64>,
+    /// The percentage of the time that `repair` works. It rests in between. The default is 90.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intensity: Option<i64>,
 }
 
 /// How far the task has come.

@@ -4,7 +4,7 @@ use std::{net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use ballast_agent::cassandra::protocol::{
-    API_PORT, OPERATIONS_PATH, ORDER_PATH, Operation, Order, Outcome, Poll, RESTORE_PATH, Request,
+    API_PORT, OPERATIONS_PATH, ORDER_PATH, Operation, Order, Outcome, PARK_PATH, Poll, RESTORE_PATH, Request,
     SERVER_NAME, STATE_PATH, State, Switch,
 };
 use ballast_agent::mutual;
@@ -29,7 +29,12 @@ pub trait NodeClient: Send + Sync {
     /// Starts an operation, unless this ID already ran, and waits for its end.
     fn operate<'a>(&'a self, id: &'a str, operation: &'a Operation) -> BoxFuture<'a, Result<()>>;
 
+    /// The same without the wait. The outcome follows in the state.
+    fn start<'a>(&'a self, id: &'a str, operation: &'a Operation) -> BoxFuture<'a, Result<()>>;
+
     fn switch<'a>(&'a self, key: &'a str, step: Switch) -> BoxFuture<'a, Result<()>>;
+
+    fn park(&self, parked: bool) -> BoxFuture<'_, Result<()>>;
 }
 
 /// A pod that runs Ballast's agent.
@@ -85,6 +90,14 @@ impl NodeClient for AgentClient {
 
     fn switch<'a>(&'a self, key: &'a str, step: Switch) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move { self.post(RESTORE_PATH, key, step).await.map(drop) })
+    }
+
+    fn park(&self, parked: bool) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move { self.post(PARK_PATH, "park", parked).await.map(drop) })
+    }
+
+    fn start<'a>(&'a self, id: &'a str, operation: &'a Operation) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.post(OPERATIONS_PATH, id, operation).await.map(drop) })
     }
 
     fn operate<'a>(&'a self, id: &'a str, operation: &'a Operation) -> BoxFuture<'a, Result<()>> {

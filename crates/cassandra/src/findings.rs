@@ -39,3 +39,18 @@ pub fn observed_only(operator: &str) -> Finding {
 pub fn given(text: Option<&String>) -> Option<&str> {
     text.map(String::as_str).filter(|text| !text.is_empty())
 }
+
+pub fn missing_target(field: &str, kind: &str, name: &str) -> Finding {
+    Finding::error(
+        "TargetMissing",
+        field,
+        format!("{kind} {name} does not exist."),
+        "Create it, or correct the name.",
+    )
+}
+
+/// For a pod that keeps the agent of an earlier release, as an upgrade of Ballast restarts nothing.
+pub fn agent_too_old(field: &str, pod: &str) -> Finding {
+    let fix = "Any edit that restarts the pods, such as a new pod annotation, brings the present agent.";
+    Finding::error("AgentTooOld", field, format!("The agent of pod {pod} cannot do this."), fix)
+}

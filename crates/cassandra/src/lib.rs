@@ -8,7 +8,10 @@ mod credentials;
 mod datacenter;
 mod findings;
 mod names;
+pub mod repairs;
 mod replicated;
+mod target;
+pub mod task;
 mod tokens;
 
 use ballast_control::{Controller, System};
@@ -22,9 +25,11 @@ pub fn system() -> System {
             Controller::of::<cluster::Cluster>(),
             Controller::of::<datacenter::Datacenter>(),
             Controller::of::<replicated::Replicated>(),
+            Controller::of::<repairs::Repairs>(),
         ]
         .into_iter()
         .chain(backup::controllers())
+        .chain(task::controllers())
         .collect(),
     }
 }

@@ -12,6 +12,12 @@ pub const OWNER_NAME_LABEL: &str = "k8ssandra.io/cluster-name";
 pub const OWNER_NAMESPACE_LABEL: &str = "k8ssandra.io/cluster-namespace";
 
 pub const DELETE_CLAIMS_ANNOTATION: &str = "cassandra.datastax.com/delete-pvc";
+/// On a datacenter: the pod in which Cassandra is to stay stopped.
+pub const HOLD_ANNOTATION: &str = "ballast.dev/hold";
+/// On a pod, from a task: restart it, and up to this many of its rack at once.
+pub const RESTART_POD_ANNOTATION: &str = "ballast.dev/restart-pod";
+/// On a pod, from a task: replace its node, if its data claim still has this UID.
+pub const REPLACE_POD_ANNOTATION: &str = "ballast.dev/replace-pod";
 
 pub const SERVER_CONTAINER: &str = "cassandra";
 pub const CONFIG_CONTAINER: &str = "server-config-init";
@@ -41,6 +47,10 @@ impl Names {
     /// The name of something that the cluster's datacenters share.
     pub fn of_cluster(&self, suffix: &str) -> String {
         format!("{}-{suffix}", self.cluster)
+    }
+
+    pub fn is_cluster(&self, name: &str) -> bool {
+        dns_label(name) == self.cluster
     }
 
     pub fn of_datacenter(&self, suffix: &str) -> String {
@@ -89,6 +99,14 @@ impl Names {
 /// The StatefulSet that makes a pod.
 pub fn set_of(pod: &str) -> &str {
     pod.rsplit_once('-').map_or(pod, |(set, _)| set)
+}
+
+pub fn ordinal(pod: &str) -> usize {
+    pod.rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or_default()
+}
+
+pub fn data_claim(pod: &str) -> String {
+    format!("{DATA_VOLUME}-{pod}")
 }
 
 /// Upstream keeps the runs of a name that would be valid by themselves, and joins them.

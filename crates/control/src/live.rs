@@ -100,6 +100,7 @@ pub struct Claim {
 #[serde(default)]
 pub struct ClaimStatus {
     pub phase: String,
+    pub capacity: Value,
 }
 
 impl Claim {
@@ -160,12 +161,13 @@ pub struct PodStatus {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct PodCondition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
     pub message: String,
+    pub last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -93,8 +93,7 @@ impl Controller {
         }
     }
 
-    /// For a kind that is stored but not acted on. Each of its resources says so, since a repair schedule
-    /// that silently did nothing would be worse than none.
+    /// For a kind that is stored but not acted on. Each of its resources says so.
     pub fn inert(kind: Kind) -> Self {
         Self {
             kind,

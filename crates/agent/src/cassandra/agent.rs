@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::{
     configure::Pod,
     jolokia::Jolokia,
-    protocol::{NodeConfig, Outcome, Phase, State, Switch},
+    protocol::{LEVEL, NodeConfig, Outcome, Phase, State, Switch, Usage},
     ring::View,
     volume::Volume,
     yaml::Yaml,
@@ -42,6 +42,8 @@ pub struct Facts {
     pub launched: bool,
     /// A restore does not let it run.
     pub held: bool,
+    /// Nor does the operator, for manual work.
+    pub parked: bool,
     /// Why Cassandra has not been started.
     pub holdup: Option<String>,
     /// Oldest first.
@@ -53,6 +55,7 @@ impl Agent {
         let facts = Facts {
             launched: false,
             held: volume.restore().is_some_and(|restore| !restore.is_kept()),
+            parked: volume.is_parked(),
             volume,
             view: None,
             closed: false,
@@ -90,6 +93,13 @@ impl Agent {
         self.state.borrow().clone()
     }
 
+    /// The usage is added only here, so that it wakes nobody.
+    pub fn answer(&self) -> State {
+        let facts = self.facts();
+        let data = facts.view.as_ref().map_or(0, |view| view.load);
+        State { usage: Usage { data, free: facts.volume.free().unwrap_or_default() }, ..self.state() }
+    }
+
     pub async fn until(&self, condition: impl FnMut(&State) -> bool) {
         // The sender lives as long as `self`, so the wait cannot fail.
         drop(self.state.subscribe().wait_for(condition).await);
@@ -104,6 +114,9 @@ impl Agent {
         let mut state = State {
             revision: String::new(),
             agent_version: env!("CARGO_PKG_VERSION").into(),
+            level: LEVEL,
+            parked: facts.parked,
+            usage: Usage::default(),
             pod: self.pod.name.clone(),
             phase,
             order: facts.volume.order_state(),
@@ -127,7 +140,14 @@ impl Facts {
         Ok(())
     }
 
+    pub fn park(&mut self, parked: bool) -> Result<()> {
+        self.volume.park(parked).map(|()| self.parked = parked)
+    }
+
     fn phase(&self, serves_cql: bool) -> (Phase, Option<&'static str>) {
+        if self.volume.has_left() {
+            return (Phase::Left, None);
+        }
         if self.stopping {
             return (Phase::Stopping, None);
         }
@@ -137,6 +157,10 @@ impl Facts {
         }
         if self.volume.is_empty() {
             return (Phase::Empty, None);
+        }
+        if self.parked {
+            let phase = if self.launched { Phase::Stopping } else { Phase::Parked };
+            return (phase, Some("Cassandra is held stopped, on request."));
         }
         let Some(view) = self.view.as_ref().filter(|view| view.started) else {
             return (Phase::Starting, None);

@@ -16,8 +16,8 @@ use super::{
     configure::Pod,
     operations,
     protocol::{
-        API_PORT, DRAIN_PATH, LIVENESS_PATH, OPERATIONS_PATH, ORDER_PATH, Operation, Order, PROBE_PORT,
-        Phase, Poll, READINESS_PATH, RESTORE_PATH, Request, STATE_PATH, State, Switch, TLS_DIR,
+        API_PORT, DRAIN_PATH, LIVENESS_PATH, OPERATIONS_PATH, ORDER_PATH, Operation, Order, PARK_PATH,
+        PROBE_PORT, Phase, Poll, READINESS_PATH, RESTORE_PATH, Request, STATE_PATH, State, Switch, TLS_DIR,
     },
 };
 use crate::mutual;
@@ -48,6 +48,7 @@ fn operator_routes(agent: &Arc<Agent>) -> Router {
         .route(ORDER_PATH, post(order))
         .route(OPERATIONS_PATH, post(operation))
         .route(RESTORE_PATH, post(restore))
+        .route(PARK_PATH, post(park))
         .with_state(Arc::clone(agent))
 }
 
@@ -62,7 +63,7 @@ fn probe_routes(agent: &Arc<Agent>) -> Router {
 async fn state(agent: Shared, Query(poll): Query<Poll>) -> Json<State> {
     let patience = Duration::from_secs(poll.seconds).min(LONGEST_POLL);
     tokio::time::timeout(patience, agent.until(|state| state.revision != poll.after)).await.ok();
-    Json(agent.state())
+    Json(agent.answer())
 }
 
 async fn order(agent: Shared, Json(request): Json<Request<Order>>) -> Result<Json<State>, Refusal> {
@@ -77,6 +78,10 @@ async fn restore(agent: Shared, Json(request): Json<Request<Switch>>) -> Result<
     answer(&agent, request, |key, step| agent.change(|facts| facts.switch(&key, step)))
 }
 
+async fn park(agent: Shared, Json(request): Json<Request<bool>>) -> Result<Json<State>, Refusal> {
+    answer(&agent, request, |_, parked| agent.change(|facts| facts.park(parked)))
+}
+
 fn answer<T>(
     agent: &Agent,
     request: Request<T>,
@@ -84,7 +89,7 @@ fn answer<T>(
 ) -> Result<Json<State>, Refusal> {
     is_for(&agent.pod, &request.pod)?;
     act(request.id, request.body).map_err(|error| (StatusCode::CONFLICT, format!("{error:#}")))?;
-    Ok(Json(agent.state()))
+    Ok(Json(agent.answer()))
 }
 
 pub(super) fn is_for(pod: &Pod, addressee: &str) -> Result<(), Refusal> {
@@ -141,7 +146,19 @@ mod tests {
         let (seen, accepted) =
             tokio::join!(state(agent.clone(), poll), order(agent.clone(), to("db-0", found())));
         assert_eq!(seen.phase, Phase::Starting);
-        assert_eq!(seen.0, accepted.unwrap().0);
+        assert_eq!(seen.revision, accepted.unwrap().revision);
+    }
+
+    #[tokio::test]
+    async fn a_parked_node_and_one_that_has_left_stay_so_in_the_next_pod() {
+        let volume = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(volume.path().join("data/system")).unwrap();
+        for (parked, phase) in [(true, Phase::Parked), (false, Phase::Starting)] {
+            assert_eq!(park(agent(&volume), to("db-0", parked)).await.unwrap().phase, phase);
+            assert_eq!(agent(&volume).state().phase, phase);
+        }
+        agent(&volume).change(|facts| facts.volume.mark_left()).unwrap();
+        assert_eq!(agent(&volume).state().phase, Phase::Left);
     }
 
     #[tokio::test]

@@ -48,9 +48,10 @@ impl Pod {
 pub fn render(config: &NodeConfig, pod: &Pod, image: &Path, target: &Path) -> Result<()> {
     let settings = config.settings.for_pod(&pod.name);
     let stock = ["cassandra_latest.yaml", yaml::FILE].map(|name| image.join(name));
-    let stock = stock.iter().find(|path| path.exists()).with_context(|| {
-        format!("{} holds no cassandra.yaml: this container needs Cassandra's image", image.display())
-    })?;
+    let stock =
+        stock.iter().skip(config.settings.compatible.into()).find(|path| path.exists()).with_context(
+            || format!("{} holds no cassandra.yaml: this container needs Cassandra's image", image.display()),
+        )?;
     copy_tree(image, target)?;
     // 3.11 would fall back on this sample for nodes that it has not heard from.
     fs::remove_file(target.join("cassandra-topology.properties")).ok();

@@ -79,7 +79,7 @@ impl Jolokia {
         operation: &str,
         arguments: Value,
     ) -> Result<T> {
-        self.send(exec(bean, operation, &arguments), Duration::from_hours(12)).await
+        self.send(exec(bean, operation, &arguments), Duration::from_hours(30 * 24)).await
     }
 
     /// A statement that changes the schema or truncates, and so may outlast an ordinary one.

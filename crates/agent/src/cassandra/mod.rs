@@ -2,13 +2,16 @@
 
 mod agent;
 mod api;
+mod chore;
 pub mod configure;
 mod directories;
 pub mod flags;
 mod jolokia;
 mod jvm;
+mod maintenance;
 mod operations;
 pub mod protocol;
+mod repair;
 mod ring;
 mod seeds;
 pub mod settings;

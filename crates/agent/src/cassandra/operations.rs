@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     agent::Agent,
     jolokia::{Jolokia, STORAGE},
+    maintenance,
     protocol::{Operation, Order, Outcome, Phase, Role},
     ring, yaml,
 };
@@ -65,6 +66,8 @@ async fn perform(agent: &Agent, operation: Operation) -> Result<()> {
             write_roles(&agent.jolokia, &roles, founding, restored).await
         }
         Operation::Open => open(agent, founding).await,
+        Operation::Decommission => maintenance::decommission(agent).await,
+        Operation::Maintain { chore } => maintenance::perform(agent, chore).await,
         Operation::Unknown => bail!("an unknown operation"),
     }
 }

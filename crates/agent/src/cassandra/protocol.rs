@@ -20,6 +20,7 @@
 //! | `POST` [`ORDER_PATH`] | [`Request<Order>`] | [`State`], once the order is on the volume |
 //! | `POST` [`OPERATIONS_PATH`] | [`Request<Operation>`] | [`State`], at once; the outcome follows in [`State::operations`] |
 //! | `POST` [`RESTORE_PATH`] | [`Request<Switch>`], whose ID is the restore's key | [`State`], once the step is on the volume |
+//! | `POST` [`PARK_PATH`] | [`Request<bool>`]: whether Cassandra is to stay stopped | [`State`], once that is on the volume |
 //!
 //! A cluster is founded thus: [`Order::Found`] to every pod; wait until each [`Node`] is `NORMAL` and has
 //! every founder up; [`Operation::Replicate`] and then [`Operation::WriteRoles`] on any one node;
@@ -31,7 +32,10 @@ use std::{collections::BTreeMap, fmt, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-pub use super::settings::Settings;
+pub use super::{
+    chore::{Chore, Repair, Scope},
+    settings::Settings,
+};
 pub use crate::mutual::{CLIENT_NAME, SERVER_NAME};
 
 /// An emptyDir for the binary and the jars.
@@ -78,6 +82,9 @@ pub const STATE_PATH: &str = "/v1/state";
 pub const ORDER_PATH: &str = "/v1/order";
 pub const OPERATIONS_PATH: &str = "/v1/operations";
 pub const RESTORE_PATH: &str = "/v1/restore";
+pub const PARK_PATH: &str = "/v1/park";
+/// Rises when the API gains something. 1 has parking, chores, repairs and the decommission.
+pub const LEVEL: u32 = 1;
 
 /// The configuration that all nodes of a datacenter share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,12 +180,22 @@ impl Order {
 pub enum Operation {
     /// Give `keyspaces` `NetworkTopologyStrategy` with these factors, and wait until the schema agrees.
     /// The rows of `system_auth` are copied to its new replicas. Every member must be up.
-    Replicate { keyspaces: Vec<String>, factors: BTreeMap<String, u32> },
+    Replicate {
+        keyspaces: Vec<String>,
+        factors: BTreeMap<String, u32>,
+    },
     /// Create or update roles, and bar the role `cassandra` unless it is among them or has a password of
     /// its own. A founder that is not yet open writes to all replicas, any other node to a quorum.
-    WriteRoles { roles: Vec<Role> },
+    WriteRoles {
+        roles: Vec<Role>,
+    },
     /// Mark the order done and let clients in. A founder refuses while `cassandra/cassandra` would work.
     Open,
+    /// Hand every range over and leave the ring. The volume records the end, and Cassandra never starts on it again.
+    Decommission,
+    Maintain {
+        chore: Chore,
+    },
     /// An operation of a later version, which this agent refuses.
     #[serde(other)]
     Unknown,
@@ -229,13 +246,15 @@ impl fmt::Debug for Role {
     }
 }
 
-/// All that an agent knows. Nothing in it changes while the cluster is at rest.
+/// All that an agent knows. Only [`State::usage`] changes while the cluster is at rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct State {
-    /// Differs whenever the rest does.
+    /// Differs whenever the rest does, apart from the usage.
     pub revision: String,
     pub agent_version: String,
+    /// The agent's [`LEVEL`].
+    pub level: u32,
     pub pod: String,
     pub phase: Phase,
     /// The order that made this node, if Ballast made it.
@@ -249,6 +268,18 @@ pub struct State {
     /// Whether the data volume has too little room left for a flush.
     pub disk_full: bool,
     pub restore: Option<RestoreState>,
+    /// Cassandra is stopped for manual work, or is to stop.
+    pub parked: bool,
+    pub usage: Usage,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Of live SSTables.
+    pub data: u64,
+    pub free: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -265,6 +296,10 @@ pub enum Phase {
     Stopping,
     /// Cassandra is stopped for a restore.
     Held,
+    /// Cassandra is stopped for manual work.
+    Parked,
+    /// [`Operation::Decommission`] has run to its end.
+    Left,
     #[default]
     #[serde(other)]
     Unknown,
@@ -280,6 +315,9 @@ pub struct OrderState {
     pub done: bool,
 }
 
+/// The key of `SimpleStrategy`'s one factor.
+pub const SIMPLE_FACTOR: &str = "replication_factor";
+
 /// The ring as one node sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -290,8 +328,18 @@ pub struct Node {
     pub mode: String,
     /// Every member, this one included, by host ID.
     pub members: BTreeMap<String, Member>,
-    /// Replication factors by keyspace and datacenter. `SimpleStrategy`'s is under `replication_factor`.
+    /// Replication factors by keyspace and datacenter. `SimpleStrategy`'s is under [`SIMPLE_FACTOR`].
     pub keyspaces: BTreeMap<String, BTreeMap<String, u32>>,
+    /// For each keyspace that has tables, the one that needs repair most often.
+    pub grace: BTreeMap<String, Grace>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grace {
+    pub table: String,
+    /// Its `gc_grace_seconds`. 0 only if no table keeps its tombstones.
+    pub seconds: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Keeps the agent's view of the node and its ring current.
 
-use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, de::IgnoredAny};
@@ -10,9 +10,10 @@ use tokio::time::sleep;
 use super::{
     agent::Agent,
     jolokia::{Jolokia, SHIM, STORAGE},
-    protocol::{Member, Node, Phase},
+    protocol::{Grace, Member, Node, Phase},
 };
 
+const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
 const SNITCH: &str = "org.apache.cassandra.db:type=EndpointSnitchInfo";
 /// What the snitch says of a member before gossip has told it.
 const UNKNOWN_DATACENTER: &str = "UNKNOWN_DC";
@@ -27,6 +28,8 @@ pub struct View {
     /// Cassandra's start-up code has run to its end.
     pub started: bool,
     pub serves_cql: bool,
+    /// Bytes of live SSTables.
+    pub load: u64,
     schema: String,
 }
 
@@ -130,19 +133,30 @@ async fn look(jolokia: &Jolokia, started: bool, previous: Option<View>) -> Resul
         let up = storage.live_nodes.contains(address);
         members.insert(id.clone(), Member { address: address.clone(), datacenter, up, normal });
     }
-    let keyspaces = match previous {
-        Some(view) if view.started && view.schema == storage.schema_version => view.node.keyspaces,
-        _ if started => keyspaces(jolokia).await?,
-        _ => BTreeMap::new(),
+    let (keyspaces, grace) = match previous {
+        Some(view) if view.started && view.schema == storage.schema_version => {
+            (view.node.keyspaces, view.node.grace)
+        }
+        _ if started => (keyspaces(jolokia).await?, grace(jolokia).await?),
+        _ => Default::default(),
     };
+    let load = if started { jolokia.read::<i64>(LOAD, json!("Count")).await? } else { 0 };
     let node = Node {
         host_id: storage.local_host_id.unwrap_or_default(),
         release_version: storage.release_version,
         mode: storage.operation_mode,
         members,
         keyspaces,
+        grace,
     };
-    Ok(View { node, started, serves_cql: storage.native_transport_running, schema: storage.schema_version })
+    let load = load.try_into().unwrap_or_default();
+    Ok(View {
+        node,
+        started,
+        load,
+        serves_cql: storage.native_transport_running,
+        schema: storage.schema_version,
+    })
 }
 
 /// Replication factors by keyspace and datacenter.
@@ -160,4 +174,20 @@ pub async fn keyspaces(jolokia: &Jolokia) -> Result<BTreeMap<String, BTreeMap<St
         .into_iter()
         .map(|row| (row.keyspace_name, row.replication.into_iter().filter_map(factor).collect()))
         .collect())
+}
+
+async fn grace(jolokia: &Jolokia) -> Result<BTreeMap<String, Grace>> {
+    #[derive(Deserialize)]
+    struct Row {
+        keyspace_name: String,
+        table_name: String,
+        gc_grace_seconds: u32,
+    }
+    let query = "SELECT JSON keyspace_name, table_name, gc_grace_seconds FROM system_schema.tables";
+    let mut rows: Vec<Row> = jolokia.cql(query, "ONE", &[]).await?;
+    // Of a keyspace's rows the last stays, so 0 goes first and the shortest of the others last.
+    rows.sort_by_key(|row| Reverse(row.gc_grace_seconds.wrapping_sub(1)));
+    let entry =
+        |row: Row| (row.keyspace_name, Grace { table: row.table_name, seconds: row.gc_grace_seconds });
+    Ok(rows.into_iter().map(entry).collect())
 }

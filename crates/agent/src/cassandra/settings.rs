@@ -13,6 +13,9 @@ use super::flags::Collector;
 pub struct Settings {
     /// Merged into `cassandra.yaml`.
     pub yaml: Map<String, Value>,
+    /// Start from `cassandra.yaml` even where the image has `cassandra_latest.yaml`, as upgraded data needs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub compatible: bool,
     /// Keys to take out of the image's `cassandra.yaml` first.
     pub yaml_without: Vec<String>,
     /// By file name. A file that the image lacks is for another Java, and is left out.

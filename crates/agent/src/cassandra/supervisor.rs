@@ -25,9 +25,9 @@ use super::{
 };
 
 /// A drain that takes longer is cut short. The commit log then keeps what was not flushed.
-const DRAIN_FOR_RESTORE: Duration = Duration::from_mins(2);
+const LONGEST_DRAIN: Duration = Duration::from_mins(2);
 
-/// `None` if Cassandra has ended in a restore. The agent then starts over from what the volume says.
+/// `None` if Cassandra has ended in a restore, or to be parked. The agent then starts over from what the volume says.
 pub async fn run(config: NodeConfig, pod: Pod) -> Result<Option<ExitCode>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut child_ended = signal(SignalKind::child())?;
@@ -51,14 +51,14 @@ pub async fn run(config: NodeConfig, pod: Pod) -> Result<Option<ExitCode>> {
                 // Its shutdown hook is the same drain that `nodetool drain` asks for.
                 kill(jvm, Signal::SIGTERM)?;
             }
-            () = agent.until(must_stop_for_restore), if deadline.is_none() => {
+            () = agent.until(must_stop), if deadline.is_none() => {
                 let Some(jvm) = jvm else { return Ok(None) };
-                tracing::info!("stopping Cassandra for a restore");
-                deadline = Some(Instant::now() + DRAIN_FOR_RESTORE);
+                tracing::info!("stopping Cassandra, as the operator asks");
+                deadline = Some(Instant::now() + LONGEST_DRAIN);
                 kill(jvm, Signal::SIGTERM)?;
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
-                deadline = Some(Instant::now() + DRAIN_FOR_RESTORE);
+                deadline = Some(Instant::now() + LONGEST_DRAIN);
                 jvm.iter().try_for_each(|jvm| kill(*jvm, Signal::SIGKILL))?;
             }
             pid = &mut launch, if jvm.is_none() => jvm = Some(pid?),
@@ -69,14 +69,15 @@ pub async fn run(config: NodeConfig, pod: Pod) -> Result<Option<ExitCode>> {
     }
 }
 
-fn must_stop_for_restore(state: &State) -> bool {
-    state.phase == Phase::Stopping && state.restore.as_ref().is_some_and(|restore| restore.held)
+fn must_stop(state: &State) -> bool {
+    state.phase == Phase::Stopping
+        && (state.parked || state.restore.as_ref().is_some_and(|restore| restore.held))
 }
 
-fn ended(agent: &Agent, code: i32, for_restore: bool) -> Result<Option<ExitCode>> {
+fn ended(agent: &Agent, code: i32, asked: bool) -> Result<Option<ExitCode>> {
     let mut facts = agent.facts();
     let on_trial = facts.volume.restore().is_some_and(|restore| !restore.is_kept());
-    if facts.stopping || !on_trial && !for_restore {
+    if facts.stopping || !on_trial && !asked {
         return Ok(Some(exit_code(code, facts.stopping)));
     }
     if !facts.held {
@@ -91,7 +92,9 @@ async fn launch(agent: &Arc<Agent>) -> Result<Pid> {
     if agent.state().phase == Phase::Empty {
         tracing::info!("the volume holds no node; waiting for the operator to found or join a ring");
     }
-    agent.until(|state| !matches!(state.phase, Phase::Empty | Phase::Held)).await;
+    agent
+        .until(|state| !matches!(state.phase, Phase::Empty | Phase::Held | Phase::Parked | Phase::Left))
+        .await;
     agent.change(|facts| facts.launched = true);
     let first = seeds::first(agent).await;
     seeds::write_yaml(agent, &first)?;

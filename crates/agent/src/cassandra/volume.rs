@@ -14,6 +14,8 @@ use super::{
 };
 
 const RECORD_FILE: &str = "ballast-node.json";
+/// An empty file, which even a full disk has room for.
+const PARKED_FILE: &str = "ballast-parked";
 
 /// The agent's own note on the volume.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +26,9 @@ struct Record {
     done: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     restore: Option<Restore>,
+    /// The node has handed over all of its ranges.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    left: bool,
 }
 
 #[derive(Debug)]
@@ -65,9 +70,34 @@ impl Volume {
     pub fn is_full(&self) -> bool {
         /// One segment of the commit log.
         const LEAST_ROOM: u64 = 32 << 20;
+        self.free().is_some_and(|free| free < LEAST_ROOM)
+    }
+
+    pub fn free(&self) -> Option<u64> {
         #[allow(clippy::useless_conversion, reason = "it is narrower on macOS")]
-        statvfs(&self.root)
-            .is_ok_and(|disk| u64::from(disk.blocks_available()) * disk.fragment_size() < LEAST_ROOM)
+        statvfs(&self.root).ok().map(|disk| u64::from(disk.blocks_available()) * disk.fragment_size())
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.root.join(PARKED_FILE).exists()
+    }
+
+    pub fn park(&self, parked: bool) -> Result<()> {
+        let path = self.root.join(PARKED_FILE);
+        let outcome = match (self.is_parked(), parked) {
+            (false, true) => std::fs::File::create(&path).and_then(|file| file.sync_all()),
+            (true, false) => std::fs::remove_file(&path),
+            _ => Ok(()),
+        };
+        outcome.with_context(|| format!("cannot change {}", path.display()))
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.record.left
+    }
+
+    pub fn mark_left(&mut self) -> Result<()> {
+        self.store(Record { left: true, ..self.record.clone() })
     }
 
     /// The order that has yet to be carried through.

@@ -13,7 +13,10 @@ use ballast_core_api::Finding;
 use serde_json::json;
 
 use super::{job::review_name, run, task::Started};
-use crate::{datacenter, findings::given};
+use crate::{
+    datacenter,
+    findings::{given, missing_target},
+};
 
 /// How many purges and failed backups stay on record. A good backup's job goes with the backup.
 const HISTORY: usize = 5;
@@ -84,15 +87,10 @@ impl Driver for BackupSchedule {
         plan.status = json!({"lastExecution": turn.last.map(job::seconds)});
         let target = &spec.backup_spec.cassandra_datacenter;
         let Some(datacenter) = &observed.datacenter else {
-            let (field, cause) = (
+            plan.findings.push(missing_target(
                 "spec.backupSpec.cassandraDatacenter",
-                format!("CassandraDatacenter {target} does not exist."),
-            );
-            plan.findings.push(Finding::error(
-                "TargetMissing",
-                field,
-                cause,
-                "Create it, or correct the name.",
+                datacenter::KIND.name,
+                target,
             ));
             return plan;
         };

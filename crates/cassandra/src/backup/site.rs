@@ -1,4 +1,4 @@
-//! A datacenter, as its backups see it.
+//! A datacenter, as its backups and tasks see it.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use ballast_control::{
     live::{Meta, Pod},
     secret::Secret,
 };
+use ballast_core_api::RestartStatus;
 use serde::Deserialize;
 
 use super::{
@@ -25,6 +26,7 @@ use crate::{
 pub(crate) const NO_SIDECAR_FIX: &str = "Any edit that restarts the pods adds it, such as a new annotation in \
                                          spec.cassandra.metadata.pods.";
 
+#[expect(clippy::struct_excessive_bools, reason = "each can change while the others do not")]
 pub(crate) struct Site {
     pub reference: ObjectRef,
     pub names: Names,
@@ -33,6 +35,8 @@ pub(crate) struct Site {
     pub version: String,
     pub has_siblings: bool,
     pub paused: bool,
+    pub initialized: bool,
+    pub restarting: bool,
     /// By pod.
     pub members: BTreeMap<String, Member>,
     pub pods: Vec<Pod>,
@@ -102,6 +106,8 @@ impl Site {
             datacenter: given(spec.datacenter_name.as_ref()).unwrap_or(name).into(),
             version: spec.server_version,
             paused: status.findings.iter().any(|finding| finding.code == "Paused"),
+            initialized,
+            restarting: status.restart.is_some_and(|restart| restart.phase == RestartStatus::RUNNING),
             has_siblings: all.iter().any(|other| other.spec.cluster_name == spec.cluster_name),
             members: members
                 .map(|(pod, node)| {

@@ -6,6 +6,7 @@ mod merge;
 mod model;
 mod observe;
 mod plan;
+mod reaper;
 mod support;
 #[cfg(test)]
 mod tests;
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::{model::Model, observe::Observed};
-use crate::{backup, credentials, datacenter};
+use crate::{backup, credentials, datacenter, repairs};
 
 pub(crate) const UPSTREAM_FINALIZER: &str = "k8ssandracluster.k8ssandra.io/finalizer";
 
@@ -58,7 +59,8 @@ impl Driver for Cluster {
 
     fn watches() -> Vec<Watch> {
         let claims = Watch::labelled(kind::CLAIM, crate::names::CLUSTER_LABEL);
-        let whole = [datacenter::KIND, kind::SERVICE, kind::CONFIG_MAP, backup::SCHEDULE].map(Watch::all);
+        let whole = [datacenter::KIND, kind::SERVICE, kind::CONFIG_MAP, backup::SCHEDULE, repairs::KIND]
+            .map(Watch::all);
         whole.into_iter().chain([claims, Watch::labelled(kind::POD, crate::names::CLUSTER_LABEL)]).collect()
     }
 
@@ -83,7 +85,7 @@ impl Driver for Cluster {
             [resource, datacenter.contact_points.clone()]
         };
         let schedules = model.medusa.iter().flat_map(|medusa| medusa.schedules(model));
-        model.datacenters.iter().flat_map(of).chain(schedules).collect()
+        model.datacenters.iter().flat_map(of).chain(schedules).chain(reaper::objects(model)).collect()
     }
 
     fn generated_secrets(model: &Model) -> Vec<String> {

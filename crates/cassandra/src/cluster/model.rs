@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ballast_cassandra_api::{CassandraDatacenter, K8ssandraCluster};
+use ballast_cassandra_api::{CassandraDatacenter, ClusterReaper, K8ssandraCluster};
 use ballast_control::directive::{APPROVED, RESTART, RESTARTS, WINDOW};
 use ballast_control::{Object, Resolved, Settings, kind, live::Meta, merge::overlay};
 use ballast_core_api::{Finding, Severity};
@@ -20,7 +20,9 @@ use crate::{
     config::{self, Server},
     datacenter::{self, model::memory},
     findings::{fixed, given, not_supported, observed_only},
-    names::{DELETE_CLAIMS_ANNOTATION, Names, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, dns_label},
+    names::{
+        DELETE_CLAIMS_ANNOTATION, HOLD_ANNOTATION, Names, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, dns_label,
+    },
 };
 
 pub(super) const HOME_FIELD: &str = "spec.cassandra.datacenters[0].metadata.namespace";
@@ -34,6 +36,7 @@ pub(crate) struct Model {
     pub(super) cluster_name: String,
     pub(super) superuser_secret: String,
     pub(super) medusa: Option<Medusa>,
+    pub(super) reaper: Option<ClusterReaper>,
     pub(super) settings: Settings,
     /// The labels and annotations of what the cluster itself makes.
     pub(super) metadata: Value,
@@ -45,6 +48,8 @@ pub(super) struct Datacenter {
     pub resource: Object,
     pub contact_points: Object,
     pub origin: Origin,
+    /// Whether `num_tokens` is the default of its release, which an upgrade must not change.
+    pub has_default_tokens: bool,
 }
 
 pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resolved<Model> {
@@ -94,6 +99,7 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
             .unwrap_or(&namespace)
             .into(),
         medusa,
+        reaper: resource.spec.reaper.clone(),
         settings: settings.clone(),
         cluster_name: cluster_name.into(),
         datacenters: Vec::new(),
@@ -158,7 +164,13 @@ impl Model {
             !finding.field.contains(".config") || !found.iter().any(|known| known.code == finding.code)
         });
         findings.extend(found.into_iter().chain(rest));
-        Some(Datacenter { contact_points: self.contact_points(&bare.names, name), resource, origin })
+        let has_default_tokens = merged["config"]["cassandraYaml"]["num_tokens"].is_null();
+        Some(Datacenter {
+            contact_points: self.contact_points(&bare.names, name),
+            resource,
+            origin,
+            has_default_tokens,
+        })
     }
 
     fn resource(&self, cluster: &K8ssandraCluster, name: &str, merged: &Value) -> Object {
@@ -171,6 +183,9 @@ impl Model {
             metadata["annotations"][key] =
                 json!(cluster.metadata.annotations.as_ref().and_then(|all| all.get(key)));
         }
+        let held = cluster.metadata.annotations.as_ref().and_then(|all| all.get(HOLD_ANNOTATION));
+        let prefix = Names::new(&self.cluster_name, name).of_datacenter("");
+        metadata["annotations"][HOLD_ANNOTATION] = json!(held.filter(|pod| pod.trim().starts_with(&prefix)));
         let given = &merged["metadata"];
         overlay(&mut metadata, &json!({"labels": given["labels"], "annotations": given["annotations"]}));
         let mut spec = lower::spec(merged, &owner);

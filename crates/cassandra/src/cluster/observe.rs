@@ -1,7 +1,7 @@
 //! What a cluster's datacenters report.
 
 use anyhow::Result;
-use ballast_cassandra_api::CassandraDatacenterStatus;
+use ballast_cassandra_api::{CassandraDatacenterStatus, ReaperStatus};
 use ballast_control::{
     ObjectRef, Reader, Subject, grant, kind,
     live::{Bare, Claim, Meta},
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     backup, datacenter,
     names::{CLUSTER_LABEL, OWNER_NAME_LABEL, label_value},
+    repairs,
 };
 
 #[derive(Debug, Default)]
@@ -24,6 +25,7 @@ pub(crate) struct Observed {
     pub(super) datacenters: Vec<Datacenter>,
     /// The Services, schedules and storage Secret that Ballast made for the cluster.
     pub(super) made: Vec<ObjectRef>,
+    pub(super) reapers: Vec<Reaper>,
     pub(super) superuser: Option<Secret>,
     pub(super) backups: Option<medusa::Observed>,
     /// Why nothing may be written to the datacenters' namespace.
@@ -37,11 +39,19 @@ pub(super) struct Datacenter {
     pub status: CassandraDatacenterStatus,
 }
 
+#[derive(Debug, Deserialize)]
+pub(super) struct Reaper {
+    pub metadata: Meta,
+    #[serde(default)]
+    pub status: ReaperStatus,
+}
+
 pub(super) async fn observe(subject: &Subject<'_, Cluster>, reader: &Reader) -> Result<Observed> {
     let (model, owner) = (subject.model, subject.reference);
     let mut observed = Observed {
         superuser: reader.get(kind::SECRET, &model.namespace, &model.superuser_secret).await?,
-        made: reader.made_for(owner, &[kind::SERVICE, backup::SCHEDULE]).await?,
+        made: reader.made_for(owner, &[kind::SERVICE, backup::SCHEDULE, repairs::KIND]).await?,
+        reapers: reader.controlled_by(repairs::KIND, owner).await?,
         barred: refusal(model, reader).await?,
         ..Observed::default()
     };

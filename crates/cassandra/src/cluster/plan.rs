@@ -3,7 +3,7 @@
 use ballast_control::{
     Action, Driver, Object, Subject, directive, grant, kind, rollout::template_in_force, secret::Secret,
 };
-use ballast_core_api::{Condition, Finding};
+use ballast_core_api::{Condition, Finding, Severity};
 use serde_json::{Map, json};
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     model::{Model, removal},
     observe::{Datacenter, Observed},
 };
-use crate::{backup, datacenter};
+use crate::{backup, datacenter, repairs};
 
 const AWAY_FINALIZER: &str = "ballast.dev/datacenters";
 
@@ -82,12 +82,21 @@ fn maintain(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed
         let name = datacenter.resource.name();
         let before = subject.before.map(|before| before.find(name).map(|old| &old.resource.body["spec"]));
         let recorded = subject.applied.specs.get(name).filter(|_| before != Some(None));
-        (name.into(), template_in_force(recorded, before.flatten(), &datacenter.resource.body["spec"]))
+        let mut spec = template_in_force(recorded, before.flatten(), &datacenter.resource.body["spec"]);
+        let tokens = recorded.map(|spec| &spec["config"]["cassandra-yaml"]["num_tokens"]);
+        if let Some(tokens) =
+            tokens.filter(|_| datacenter.has_default_tokens && plan.applied.started.contains(name))
+        {
+            spec["config"]["cassandra-yaml"]["num_tokens"] = tokens.clone();
+        }
+        (name.into(), spec)
     });
     plan.applied.specs = in_force.collect();
     for object in Cluster::objects(model, &plan.applied) {
         if object.kind == backup::SCHEDULE {
             plan.push_side_concern("spec.medusa.purgeBackups", Action::Apply(object));
+        } else if object.kind == repairs::KIND {
+            plan.push_side_concern("spec.reaper", Action::Apply(object));
         } else {
             plan.apply([object]);
         }
@@ -109,17 +118,29 @@ fn report(plan: &mut Plan, subject: &Subject<'_, Cluster>, observed: &Observed) 
     let live = |name: &str| observed.datacenters.iter().find(|datacenter| datacenter.metadata.name == name);
     // The cluster finds the other warnings itself, in the spec.
     let is_news = |finding: &&Finding| {
-        finding.is_error() || ["RestartPending", "RequestRefused"].contains(&&*finding.code)
+        finding.is_error()
+            || ["RestartPending", "RequestRefused", "LeftoverClaim", "StepFailed"].contains(&&*finding.code)
     };
     for wanted in &model.datacenters {
         let findings = live(wanted.resource.name()).into_iter().flat_map(|live| &live.status.findings);
         plan.findings.extend(findings.filter(is_news).map(|error| wanted.origin.restate(error)));
     }
 
-    let reports = observed
-        .datacenters
-        .iter()
-        .map(|live| (live.metadata.name.clone(), json!({"cassandra": live.status})));
+    let of_repairs = observed.reapers.iter().flat_map(|reaper| &reaper.status.findings);
+    let of_repairs = of_repairs.filter(|finding| ["RepairOverdue", "AgentTooOld"].contains(&&*finding.code));
+    let as_warning = |finding: &Finding| Finding {
+        severity: Severity::Warning,
+        field: "spec.reaper".into(),
+        ..finding.clone()
+    };
+    plan.findings.extend(of_repairs.map(as_warning));
+
+    let reports = observed.datacenters.iter().map(|live| {
+        let name = &live.metadata.name;
+        let reaper =
+            observed.reapers.iter().find(|reaper| reaper.metadata.name == super::reaper::name(model, name));
+        (name.clone(), json!({"cassandra": live.status, "reaper": reaper.map(|reaper| &reaper.status)}))
+    });
     plan.status = json!({"error": "None", "datacenters": reports.collect::<Map<_, _>>()});
     let previous = subject.resource.status.iter().flat_map(|status| &status.conditions);
     plan.conditions = previous.filter(|condition| condition.kind == INITIALIZED).cloned().collect();

@@ -11,12 +11,9 @@ const NO_STARGATE: &str = "Stargate is not deployed";
 
 pub(super) fn cluster(resource: &K8ssandraCluster) -> Vec<Finding> {
     let spec = &resource.spec;
-    let beside_cassandra = [
-        ("spec.reaper", spec.reaper.is_some(), "no repairs are scheduled, so run `nodetool repair` yourself"),
-        ("spec.stargate", spec.stargate.is_some(), NO_STARGATE),
-    ];
-    let inert = beside_cassandra.into_iter().filter(|(_, set, _)| *set);
-    let mut findings: Vec<_> = inert.map(|(field, _, why)| no_effect(field, why)).collect();
+    let mut findings =
+        Vec::from_iter(spec.stargate.as_ref().map(|_| no_effect("spec.stargate", NO_STARGATE)));
+    findings.extend(spec.reaper.iter().flat_map(super::reaper::review));
 
     if spec.secrets_provider == SecretsProvider::External {
         let fix = "Use internal, and name your own Secret in cassandra.superuserSecretRef.";
@@ -65,7 +62,7 @@ pub(super) fn datacenter(merged: &Value, origin: &Origin, (namespace, home): (&s
         ("stargate", NO_STARGATE),
         ("telemetry", "no metrics are served or shipped"),
         ("mgmtAPIHeap", "the pods run no second JVM"),
-        ("rebuild", "a new datacenter gets only the system keyspaces, so run `nodetool rebuild` for yours"),
+        ("rebuild", "a new datacenter gets only the system keyspaces, so run a rebuild task for yours"),
         ("perNodeConfigInitContainerImage", "Ballast's agent writes the configuration"),
         ("jmxInitContainerImage", "JMX is open to the pod alone, and needs no credentials"),
     ];

@@ -4,6 +4,7 @@ mod cluster;
 mod collector;
 mod env;
 mod heap;
+mod heritage;
 mod jvm;
 mod keys;
 mod logback;
@@ -19,6 +20,7 @@ use ballast_core_api::Finding;
 use serde_json::Value;
 
 pub use cluster::from_cluster;
+pub use heritage::Heritage;
 use report::{At, Report};
 
 const POD_OVERRIDES: &str = "pod-overrides";

@@ -112,7 +112,7 @@ fn checked(key: Key, entry: &At, report: &mut Report) -> Option<Value> {
 }
 
 /// Where cass-operator's defaults differ from the image's file. Before 4.1 it wrote a file of its own.
-fn defaults(series: Series) -> Vec<(&'static str, Value)> {
+pub(super) fn defaults(series: Series) -> Vec<(&'static str, Value)> {
     if series >= Series::V4_1 {
         return vec![("num_tokens", json!(16))];
     }

@@ -8,8 +8,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::config::Heritage;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each can change while the others do not")]
 pub(crate) struct Applied {
     /// cass-operator made the StatefulSets.
     pub observed_only: bool,
@@ -29,6 +32,33 @@ pub(crate) struct Applied {
     pub last_node_started: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub discard: Option<Discard>,
+    /// The pods whose nodes are out of the ring, until their claims are gone. Without a proof, those are kept.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub departed: BTreeMap<String, Option<Discard>>,
+    /// A node has joined, so the others hold rows that are no longer theirs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cleanup_due: bool,
+    /// The jobs of the CassandraTasks that have yet to be created, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tasks: BTreeMap<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heritage: Option<Heritage>,
+    /// When to repeat a decommission or a snapshot that has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+}
+
+/// A move to another series of Cassandra, until every node runs it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Upgrade {
+    pub from: String,
+    /// Of the snapshot that every node takes first.
+    pub tag: String,
+    /// Whether they all have. From then on pods take the new release, and there is no way back.
+    pub begun: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +69,9 @@ pub(crate) struct Member {
     /// The address of the dead node whose tokens this one is to take over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
+    /// An edit has left it out. This is its rack, which the spec may no longer have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retiring: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,8 +122,12 @@ impl Applied {
     }
 
     pub fn enrol(&mut self, pod: &str, stage: Stage) -> &mut Member {
-        let member =
-            self.members.entry(pod.into()).or_insert(Member { stage, host_id: None, replaces: None });
+        let member = self.members.entry(pod.into()).or_insert(Member {
+            stage,
+            host_id: None,
+            replaces: None,
+            retiring: None,
+        });
         member.stage = stage;
         member
     }

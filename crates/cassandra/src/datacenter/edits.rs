@@ -1,19 +1,19 @@
 //! The edits that would lose data, or that Ballast cannot carry out.
 
+use std::borrow::Cow;
+
 use ballast_agent::cassandra::protocol::Settings;
-use ballast_control::merge;
+use ballast_control::{merge, quantity};
 use ballast_core_api::Finding;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     applied::Applied,
     model::{Model, series},
-    objects,
 };
 use crate::{
-    config,
-    findings::{fixed, not_supported, observed_only},
-    names::set_of,
+    config::{self, Heritage},
+    findings::{fixed, observed_only},
     tokens::Partitioner,
 };
 
@@ -28,21 +28,51 @@ pub(super) fn review(before: &Model, after: &Model, applied: &Applied) -> Vec<Fi
         return findings;
     }
     findings.extend(identity(before, after));
-    if before.names == after.names {
-        findings.extend(members(before, after, applied));
-    }
+    findings.extend(upgrade(before, after, applied));
+    let (before, heritage) = (in_force(before, applied), heritage(before, after, applied));
     if after.config_secret.is_none() {
-        let secret = applied.secret_config.as_ref().map(|config| before.configured(config, &mut Vec::new()));
-        let earlier = &secret.as_ref().unwrap_or(before).node.settings;
-        findings.extend(settings(earlier, &after.node.settings, "spec.config"));
-    }
-    let restarts =
-        || before.racks.iter().any(|rack| objects::shape(before, rack) != objects::shape(after, rack));
-    if after.canary && findings.is_empty() && restarts() {
-        let fix = "Remove canaryUpgrade to restart every pod, one at a time, or revert the edit.";
-        findings.push(not_supported("spec.canaryUpgrade", "restarting only some pods", fix));
+        let after = after.inheriting(heritage.as_ref());
+        findings.extend(settings(&before.node.settings, &after.node.settings, "spec.config"));
     }
     findings
+}
+
+/// The last accepted model, with what the record adds to it.
+pub(super) fn in_force<'a>(model: &'a Model, applied: &Applied) -> Cow<'a, Model> {
+    let model = model.inheriting(applied.heritage.as_ref());
+    if model.config_secret.is_none() {
+        return model;
+    }
+    Cow::Owned(model.configured(&applied.secret_config.clone().into(), &mut Vec::new()))
+}
+
+/// What the datacenter keeps of its first defaults after this edit.
+pub(super) fn heritage(before: &Model, after: &Model, applied: &Applied) -> Option<Heritage> {
+    let founded = || Heritage {
+        version: before.version.clone(),
+        num_tokens: config::num_tokens(&in_force(before, applied).node.settings),
+    };
+    let heritage = applied.heritage.clone().unwrap_or_else(founded);
+    (series(&heritage.version) != series(&after.version) && !applied.members.is_empty()).then_some(heritage)
+}
+
+fn upgrade(before: &Model, after: &Model, applied: &Applied) -> Option<Finding> {
+    let (from, to) = (series(&before.version), series(&after.version));
+    let back = format!("Set it back to {}", before.version);
+    let (cause, fix) = match &applied.upgrade {
+        _ if from == to => return None,
+        Some(upgrade) if !upgrade.begun && series(&upgrade.from) == to => return None,
+        _ if to < from => (
+            format!("Cassandra {to} cannot read what {from} has written."),
+            format!("{back}. The way back is to restore a backup into a new cluster."),
+        ),
+        Some(_) => (format!("The upgrade to {from} has yet to end."), format!("{back} until it has.")),
+        None if (from, to) == ("3.11", "5.0") => {
+            ("Cassandra 5.0 cannot share a ring with 3.11.".into(), "Upgrade to 4.1 first.".into())
+        }
+        None => return None,
+    };
+    Some(Finding::error("UpgradeRefused", "spec.serverVersion", cause, fix))
 }
 
 fn identity(before: &Model, after: &Model) -> Vec<Finding> {
@@ -52,39 +82,7 @@ fn identity(before: &Model, after: &Model) -> Vec<Finding> {
         ("spec.datacenterName", &before.node.datacenter, &after.node.datacenter, stored),
     ];
     let changed = values.into_iter().filter(|(_, old, new, _)| old != new);
-    let mut findings: Vec<_> = changed.map(|(field, old, _, why)| fixed(field, why, old)).collect();
-    if series(&before.version) != series(&after.version) {
-        let what =
-            format!("moving a datacenter from {} to {}", series(&before.version), series(&after.version));
-        findings.push(not_supported(
-            "spec.serverVersion",
-            &what,
-            &format!("Set it back to {}.", before.version),
-        ));
-    }
-    findings
-}
-
-fn members(before: &Model, after: &Model, applied: &Applied) -> Option<Finding> {
-    let staying = after.pods();
-    let held = before.pods().into_iter().filter(|pod| applied.members.contains_key(pod));
-    held.into_iter().find_map(|pod| {
-        let rack_of = |model: &Model| {
-            model.racks.iter().find(|rack| rack.stateful_set == set_of(&pod)).map(|rack| rack.name.clone())
-        };
-        let (old, new) = (rack_of(before)?, rack_of(after));
-        if new.as_ref() != Some(&old) {
-            let what = format!("removing or renaming a rack, and {old} holds nodes");
-            return Some(not_supported("spec.racks", &what, &format!("Put rack {old} back.")));
-        }
-        let (field, fix) = if after.size() < before.size() {
-            ("spec.size", format!("Set it back to {}.", before.size()))
-        } else {
-            ("spec.racks", "Keep the racks' order, and raise the size so that none of them shrinks.".into())
-        };
-        let what = format!("taking a node out of the ring, and pod {pod} would go");
-        (!staying.contains(&pod)).then(|| not_supported(field, &what, &fix))
-    })
+    changed.map(|(field, old, _, why)| fixed(field, why, old)).collect()
 }
 
 fn claims(before: &Model, after: &Model) -> Option<Finding> {
@@ -92,14 +90,35 @@ fn claims(before: &Model, after: &Model) -> Option<Finding> {
         from.claims().all(|(volume, spec)| {
             to.claims().any(|(other, other_spec)| {
                 (&volume.name, &volume.mount_path) == (&other.name, &other.mount_path)
-                    && merge::contains(spec, other_spec)
+                    && merge::contains(&without_size(spec), &without_size(other_spec))
             })
         })
     };
-    (!kept(before, after) || !kept(after, before)).then(|| {
-        let fix = "Revert the edit. To grow a volume, edit its PersistentVolumeClaim.";
-        not_supported("spec.storageConfig", "changing the claims of a datacenter that has volumes", fix)
+    if !kept(before, after) || !kept(after, before) {
+        let cause = "Only the sizes of the claims can change; the data cannot move to others.";
+        return Some(Finding::error(
+            "Immutable",
+            "spec.storageConfig",
+            cause,
+            "Revert the rest of the edit.",
+        ));
+    }
+    before.claims().find_map(|(volume, old)| {
+        let (_, new) = after.claims().find(|(other, _)| other.name == volume.name)?;
+        let cause = format!("A claim of {} cannot shrink to {}.", size(old), size(new)).replace('"', "");
+        (quantity::bytes_of(size(new)) < quantity::bytes_of(size(old)))
+            .then(|| Finding::error("StorageShrinks", "spec.storageConfig", cause, "Set the size back."))
     })
+}
+
+pub(super) fn size(claim: &Value) -> &Value {
+    &claim["resources"]["requests"]["storage"]
+}
+
+pub(super) fn without_size(claim: &Value) -> Value {
+    let mut claim = claim.clone();
+    claim["resources"]["requests"]["storage"] = json!("any");
+    claim
 }
 
 /// The keys of `cassandra.yaml` that a node's data depends on.

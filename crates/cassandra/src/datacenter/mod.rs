@@ -43,7 +43,8 @@ impl Driver for Datacenter {
     type Call = Call;
 
     fn watches() -> Vec<Watch> {
-        let by_name = [kind::STATEFUL_SET, kind::SERVICE, kind::DISRUPTION_BUDGET, kind::CONFIG_MAP];
+        let by_name =
+            [kind::STATEFUL_SET, kind::SERVICE, kind::DISRUPTION_BUDGET, kind::CONFIG_MAP, crate::task::KIND];
         let by_label = [kind::POD, kind::CLAIM].map(|kind| Watch::labelled(kind, CLUSTER_LABEL));
         by_name.map(Watch::all).into_iter().chain(by_label).collect()
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use ballast_agent::cassandra::protocol::{Outcome, Phase, RestoreState, State};
+use ballast_agent::cassandra::protocol::{LEVEL, Node as View, Outcome, Phase, RestoreState, State};
 use ballast_control::{
     ObjectRef, Reader, Subject, kind,
     live::{Bare, Claim, Pod, StatefulSet},
@@ -29,6 +29,7 @@ use crate::{
     client::{AgentClient, NodeClient},
     credentials::{Certificates, Login},
     names::{CLUSTER_LABEL, INSTALL_CONTAINER},
+    task,
 };
 
 const FIRST_KNOCK: Duration = Duration::from_millis(100);
@@ -57,6 +58,8 @@ pub(crate) struct Observed {
     pub orphaned_restore: Option<String>,
     /// The Services, Secrets and disruption budgets that Ballast made for this datacenter.
     pub made: Vec<ObjectRef>,
+    /// The tasks that it has created.
+    pub tasks: Vec<task::Listed>,
 }
 
 #[derive(Clone)]
@@ -70,6 +73,19 @@ pub(crate) struct Node {
 impl Node {
     pub fn state(&self) -> Option<&State> {
         self.answer.as_ref().ok()
+    }
+
+    /// The ring as it sees it.
+    pub fn view(&self) -> Option<&View> {
+        self.state()?.node.as_ref()
+    }
+
+    pub fn outcome(&self, id: &str) -> Option<&Outcome> {
+        self.state()?.operations.get(id)
+    }
+
+    pub fn has_old_agent(&self) -> bool {
+        self.state().is_some_and(|state| state.level < LEVEL)
     }
 
     pub fn is(&self, phase: Phase) -> bool {
@@ -103,6 +119,15 @@ impl Observed {
         self.sets.iter().find(|set| set.metadata.name == name)
     }
 
+    pub fn pod(&self, name: &str) -> Option<&Pod> {
+        self.nodes.get(name).map(|node| &node.pod)
+    }
+
+    pub fn claims_of(&self, model: &Model, pod: &str) -> Vec<&Claim> {
+        let names: Vec<_> = model.claims().map(|(volume, _)| format!("{}-{pod}", volume.name)).collect();
+        self.claims.iter().filter(|claim| names.contains(&claim.metadata.name)).collect()
+    }
+
     pub fn serves(&self, pod: &str) -> bool {
         self.nodes.get(pod).is_some_and(Node::serves)
     }
@@ -133,6 +158,7 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
         certificates: secret(&model.names.agent_secret()).await?.as_ref().and_then(Certificates::read),
         seed_service_is_anothers: seed_owner.is_some_and(|other| other.uid != owner.uid),
         made: reader.made_for(owner, &[kind::SERVICE, kind::SECRET, kind::DISRUPTION_BUDGET]).await?,
+        tasks: reader.controlled_by(task::KIND, owner).await?,
         ..references(model, reader).await?
     };
 
@@ -226,8 +252,11 @@ async fn news(client: Arc<dyn NodeClient>, known: Option<State>) {
         }
         return;
     };
-    // Each new try at a failing operation is news, which would start the next try at once.
-    if known.operations.values().any(|outcome| matches!(outcome, Outcome::Failed { .. })) {
+    // Each new try at a failing operation is news, which would start the next try at once. Tasks pace their own.
+    let has_failed = |(id, outcome): (&String, &Outcome)| {
+        matches!(outcome, Outcome::Failed { .. }) && !id.starts_with(task::OPERATION_PREFIX)
+    };
+    if known.operations.iter().any(has_failed) {
         sleep(PAUSE_AFTER_FAILURE).await;
     }
     // A broken connection is news too.

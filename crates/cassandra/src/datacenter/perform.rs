@@ -3,14 +3,18 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use ballast_agent::cassandra::protocol::{Operation, Order};
+use ballast_agent::cassandra::protocol::{Operation, Order, Outcome};
 use ballast_control::{Halt, Writer, digest, kind, secret::Secret};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::{task::spawn_blocking, time::timeout};
 
-use super::{model::Model, objects, observe::Observed};
+use super::{
+    model::Model,
+    objects,
+    observe::{Node, Observed},
+};
 use crate::{
     backup::switch,
     client::NodeClient,
@@ -19,7 +23,7 @@ use crate::{
     tokens::Partitioner,
 };
 
-pub(super) const SYSTEM_KEYSPACES: [&str; 3] = ["system_auth", "system_distributed", "system_traces"];
+pub(crate) const SYSTEM_KEYSPACES: [&str; 3] = ["system_auth", "system_distributed", "system_traces"];
 /// An operation goes on after this. Only the pass ends, so that status stays current.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -55,6 +59,16 @@ pub(crate) enum Call {
         key: String,
         steps: switch::Steps,
     },
+    /// An operation that takes long, and whose outcome later passes read.
+    Start {
+        pod: String,
+        id: String,
+        operation: Operation,
+    },
+    Park {
+        pod: String,
+        parked: bool,
+    },
 }
 
 pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, writer: &Writer) -> Result<()> {
@@ -82,7 +96,12 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
             attempt(pod, "start its node", client(observed, pod)?.order("join", &order)).await
         }
         Call::Replicate { pod, factors } => {
-            let id = format!("replicate-{}", digest(&json!(factors)));
+            // Factors can come back, so the ID also counts the changes that this node has made.
+            let states = observed.nodes.get(pod).and_then(Node::state).into_iter();
+            let earlier = states.flat_map(|state| &state.operations);
+            let earlier =
+                earlier.filter(|(id, outcome)| id.starts_with("replicate-") && **outcome == Outcome::Done);
+            let id = format!("replicate-{}", digest(&json!([factors, earlier.count()])));
             let keyspaces = SYSTEM_KEYSPACES.map(String::from).into();
             let operation = Operation::Replicate { keyspaces, factors: factors.clone() };
             attempt(pod, "replicate the system keyspaces", client(observed, pod)?.operate(&id, &operation))
@@ -98,6 +117,13 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
                 client(observed, pod)?.operate(id, &Operation::WriteRoles { roles }),
             )
             .await
+        }
+        Call::Start { pod, id, operation } => {
+            attempt(pod, &format!("start its {id}"), client(observed, pod)?.start(id, operation)).await
+        }
+        Call::Park { pod, parked } => {
+            let task = if *parked { "stop Cassandra" } else { "start Cassandra again" };
+            attempt(pod, task, client(observed, pod)?.park(*parked)).await
         }
         Call::Switch { key, steps } => switch::perform(&observed.nodes, key, steps).await,
         Call::Open { pods } => {

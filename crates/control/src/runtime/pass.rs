@@ -21,7 +21,6 @@ use crate::{
     cache::{Key, text},
     diagnosis::{self, Fields},
     directive::Heard,
-    schedule::Schedule,
 };
 
 pub(crate) struct Pass {
@@ -84,14 +83,11 @@ pub(crate) async fn run_inert(pass: Pass) -> Next {
     Next { failed: !pass.publish(report, &writer).await, ..Next::default() }
 }
 
-/// The notice that nothing is done, and then any fault that would show if something were.
+/// The notice that nothing is done.
 pub(crate) fn inert(manifest: &Value) -> Vec<Finding> {
     let cause =
         format!("This release of Ballast stores a {} but does not act on it.", text(&manifest["kind"]));
-    let notice = Finding::warning("NotSupported", "kind", cause, "Do this work by other means.");
-    let fault =
-        manifest["spec"]["schedule"].as_str().and_then(|line| Schedule::parse(line, "spec.schedule").err());
-    [notice].into_iter().chain(fault).collect()
+    vec![Finding::warning("NotSupported", "kind", cause, "Do this work by other means.")]
 }
 
 async fn reconcile<D: Driver>(

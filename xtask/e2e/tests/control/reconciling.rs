@@ -124,11 +124,10 @@ async fn a_damaged_record_stops_all_change_and_a_lost_one_is_rebuilt() -> Result
 
 #[tokio::test]
 async fn a_kind_that_is_not_acted_on_says_so() -> Result<()> {
-    const SCHEDULE: Kind = Kind::new("control.k8ssandra.io/v1alpha1", "ScheduledTask", "scheduledtasks");
+    const STARGATE: Kind = Kind::new("stargate.k8ssandra.io/v1alpha1", "Stargate", "stargates");
     let namespace = namespace("loop-inert").await?;
-    let task = json!({"name": "tidy", "datacenter": {"name": "dc1"}, "jobs": [{"name": "tidy", "command": "cleanup"}]});
-    let spec = json!({"spec": {"schedule": "0 0 * * *", "taskDetails": task}});
-    namespace.apply(&[manifests::object(SCHEDULE, "nightly", spec)]).await?;
+    let spec = json!({"spec": {"size": 1, "datacenterRef": {"name": "dc1"}}});
+    namespace.apply(&[manifests::object(STARGATE, "gate", spec)]).await?;
     let _rig = Rig::start(&namespace).await?;
-    namespace.wait_refused(SCHEDULE, "nightly", "NotSupported").await.map(drop)
+    namespace.wait_refused(STARGATE, "gate", "NotSupported").await.map(drop)
 }

@@ -4,18 +4,28 @@ use std::collections::BTreeSet;
 
 use ballast_agent::cassandra::protocol::{DATA_DIR, NODE_CONFIG_DIR, TLS_DIR, TOOLS_DIR};
 use ballast_cassandra_api::CassandraDatacenterSpec;
+use ballast_control::directive;
 use ballast_core_api::{Finding, StringMap};
 use serde_json::json;
 
 use super::{Model, overlay};
-use crate::names::{DATA_VOLUME, SERVER_CONTAINER, dns_label, label_value};
+use crate::names::{DATA_VOLUME, HOLD_ANNOTATION, SERVER_CONTAINER, dns_label, label_value};
 
 const LONGEST_NAME: usize = 63;
 /// A pod's revision label is its StatefulSet's name and eleven characters more.
 const LONGEST_SET_NAME: usize = LONGEST_NAME - 11;
 
 pub(super) fn review(spec: &CassandraDatacenterSpec, model: &Model) -> Vec<Finding> {
-    [names(spec, model), racks(model), volumes(spec), mounts(model), labels(spec)].concat()
+    [names(spec, model), racks(model), volumes(spec), mounts(model), labels(spec), hold(model)].concat()
+}
+
+fn hold(model: &Model) -> Vec<Finding> {
+    let unknown = model.hold.iter().filter(|pod| !model.pods().contains(pod));
+    let warn = |pod| {
+        let cause = format!("The datacenter has no pod {pod}.");
+        Finding::warning("InvalidValue", directive::field(HOLD_ANNOTATION), cause, "Name one of its pods.")
+    };
+    unknown.map(warn).collect()
 }
 
 fn names(spec: &CassandraDatacenterSpec, model: &Model) -> Vec<Finding> {

@@ -2,7 +2,10 @@
 
 mod checks;
 mod overlay;
+mod rollout;
 mod support;
+
+use std::borrow::Cow;
 
 use ballast_agent::cassandra::protocol::{NodeConfig, Settings as ServerSettings};
 use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterSpec, ServiceConfig};
@@ -11,10 +14,14 @@ use ballast_core_api::{Finding, StringMap};
 use serde_json::{Value, json};
 
 pub(super) use self::overlay::container;
+use self::rollout::Rollout;
 use crate::{
-    config::{self, Server},
+    config::{self, Heritage, Server},
     findings::{given, not_supported},
-    names::{DATA_VOLUME, DATACENTER_LABEL, DELETE_CLAIMS_ANNOTATION, Names, SERVER_CONTAINER, label_value},
+    names::{
+        DATA_VOLUME, DATACENTER_LABEL, DELETE_CLAIMS_ANNOTATION, HOLD_ANNOTATION, Names, SERVER_CONTAINER,
+        label_value,
+    },
     tokens::Partitioner,
 };
 
@@ -29,7 +36,9 @@ pub(crate) struct Model {
     pub version: String,
     /// With `configSecret`, its settings are the defaults until [`Model::configured`] replaces them.
     pub node: NodeConfig,
+    config: Value,
     pub config_secret: Option<String>,
+    pub heritage: Option<Heritage>,
     pub racks: Vec<Rack>,
     pub stopped: bool,
     pub volumes: Vec<Volume>,
@@ -43,12 +52,24 @@ pub(crate) struct Model {
     pub annotations: StringMap,
     pub services: ServiceConfig,
     pub disruption_budget: bool,
-    pub canary: bool,
+    pub rollout: Rollout,
+    /// The pod in which Cassandra is to stay stopped.
+    pub hold: Option<String>,
+    pub cleanup: Cleanup,
     pub delete_claims: bool,
     pub settings: Settings,
 }
 
-#[derive(Clone, Debug)]
+/// The task that follows new nodes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cleanup {
+    pub wanted: bool,
+    /// Whether growing ends only with it.
+    pub tracked: bool,
+    pub whole_racks: bool,
+}
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Rack {
     pub name: String,
     pub stateful_set: String,
@@ -117,9 +138,8 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
     let namespace = resource.metadata.namespace.clone().unwrap_or_default();
     let name = resource.metadata.name.clone().unwrap_or_default();
     let names = Names::new(&spec.cluster_name, &name);
-    let flag = |key: &str| {
-        resource.metadata.annotations.iter().any(|all| all.get(key).is_some_and(|on| on == "true"))
-    };
+    let annotation = |key: &str| given(resource.metadata.annotations.as_ref()?.get(key)).map(str::trim);
+    let flag = |key: &str| annotation(key) == Some("true");
     let named_superuser = given(spec.superuser_secret_name.as_ref());
     let mut model = Model {
         version: spec.server_version.clone(),
@@ -145,15 +165,25 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
         annotations: spec.additional_annotations.clone(),
         services: spec.additional_service_config.clone().unwrap_or_default(),
         disruption_budget: !flag("cassandra.datastax.com/disable-pdb-creation"),
-        canary: spec.canary_upgrade == Some(true),
+        rollout: Rollout::of(spec, &mut findings),
+        hold: annotation(HOLD_ANNOTATION).map(String::from),
+        cleanup: Cleanup {
+            wanted: annotation("cassandra.datastax.com/no-cleanup").is_none_or(|value| value == "false"),
+            tracked: flag("cassandra.datastax.com/track-cleanup-tasks"),
+            whole_racks: flag("cassandra.datastax.com/enable-parallel-cleanup-within-rack"),
+        },
+        config: Value::Null,
+        heritage: None,
         delete_claims: flag(DELETE_CLAIMS_ANNOTATION),
         settings: settings.clone(),
         namespace,
         name,
         names,
     };
-    let config = if model.config_secret.is_some() { Value::Null } else { json!(spec.config) };
-    model.node.settings = model.translate(&config, "spec.config", &mut findings);
+    if model.config_secret.is_none() {
+        model.config = json!(spec.config);
+    }
+    model.node.settings = model.translate("spec.config", &mut findings);
     findings.extend(checks::review(spec, &model));
     Resolved::new(model, findings)
 }
@@ -161,14 +191,26 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
 impl Model {
     /// The model with the `config` that `configSecret` holds.
     pub fn configured(&self, config: &Value, findings: &mut Vec<Finding>) -> Self {
-        let mut model = self.clone();
-        model.node.settings = self.translate(config, "spec.configSecret", findings);
+        let mut model = Self { config: config.clone(), ..self.clone() };
+        model.node.settings = model.translate("spec.configSecret", findings);
         model
     }
 
-    fn translate(&self, config: &Value, field: &str, findings: &mut Vec<Finding>) -> ServerSettings {
+    /// The model with the defaults that an upgrade keeps.
+    pub fn inheriting(&self, heritage: Option<&Heritage>) -> Cow<'_, Self> {
+        if heritage.is_none() {
+            return Cow::Borrowed(self);
+        }
+        let mut model = Self { heritage: heritage.cloned(), ..self.clone() };
+        model.node.settings = model.translate("", &mut Vec::new());
+        Cow::Owned(model)
+    }
+
+    fn translate(&self, field: &str, findings: &mut Vec<Finding>) -> ServerSettings {
         let server = Server { version: &self.version, memory: memory(&self.pod.resources) };
-        let (settings, found) = config::translate(config, server, field);
+        let filled = self.heritage.as_ref().map(|heritage| heritage.fill(&self.config, server));
+        let (mut settings, found) = config::translate(filled.as_ref().unwrap_or(&self.config), server, field);
+        settings.compatible = self.heritage.is_some();
         findings.extend(found);
         if Partitioner::of(&settings).is_none() {
             let field = format!("{field}.cassandra-yaml.partitioner");
@@ -184,8 +226,16 @@ impl Model {
 
     /// Every pod's name, with the racks taking turns: the order in which nodes get tokens, join and become seeds.
     pub fn pods(&self) -> Vec<String> {
-        let racks = self.racks.iter().cycle().enumerate().take(self.size());
-        racks.map(|(place, rack)| format!("{}-{}", rack.stateful_set, place / self.racks.len())).collect()
+        let ordinals = 0..self.racks.iter().map(|rack| rack.size).max().unwrap_or_default();
+        let row = |ordinal| {
+            let racks = self.racks.iter().filter(move |rack| ordinal < rack.size);
+            racks.map(move |rack| format!("{}-{ordinal}", rack.stateful_set))
+        };
+        ordinals.flat_map(row).collect()
+    }
+
+    pub fn rack_of(&self, pod: &str) -> Option<&Rack> {
+        self.racks.iter().find(|rack| rack.stateful_set == crate::names::set_of(pod))
     }
 
     /// Whether a pod or claim of this cluster is this datacenter's.

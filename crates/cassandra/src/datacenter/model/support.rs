@@ -12,7 +12,6 @@ use crate::{
 };
 
 const NO_LOGGER: &str = "the pods have no logger sidecar, since Cassandra's log is its container's log";
-const ONE_AT_A_TIME: &str = "pods restart one at a time, each once the ring is whole, and broken ones first";
 
 /// A server of which nothing more can be said.
 pub(super) fn server(spec: &CassandraDatacenterSpec) -> Option<Finding> {
@@ -54,7 +53,6 @@ pub(super) fn review(resource: &CassandraDatacenter) -> Vec<Finding> {
 }
 
 fn inert(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
-    let on = |flag: Option<bool>| flag == Some(true);
     let workloads = json!(spec.dse_workloads);
     let fields = [
         (
@@ -84,16 +82,15 @@ fn inert(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
         ),
         ("systemLoggerImage", given(spec.system_logger_image.as_ref()).is_some(), NO_LOGGER),
         ("systemLoggerResources", has_resources(&json!(spec.system_logger_resources)), NO_LOGGER),
-        ("canaryUpgrade", on(spec.canary_upgrade), "while it is set, an edit that restarts pods is refused"),
-        ("canaryUpgradeCount", spec.canary_upgrade_count.is_some_and(|count| count > 0), ONE_AT_A_TIME),
-        ("maxUnavailable", spec.max_unavailable.is_some(), ONE_AT_A_TIME),
-        ("minReadySeconds", spec.min_ready_seconds.is_some(), ONE_AT_A_TIME),
-        ("forceUpgradeRacks", !spec.force_upgrade_racks.is_empty(), ONE_AT_A_TIME),
-        ("replaceNodes", !spec.replace_nodes.is_empty(), "nodes are not replaced"),
         (
-            "rollingRestartRequested",
-            on(spec.rolling_restart_requested),
-            "restart with `kubectl rollout restart statefulset`",
+            "canaryUpgradeCount",
+            spec.canary_upgrade_count.is_some_and(|count| count > 0) && spec.canary_upgrade != Some(true),
+            "canaryUpgrade is off",
+        ),
+        (
+            "forceUpgradeRacks",
+            !spec.force_upgrade_racks.is_empty(),
+            "a broken pod always takes an edit at once",
         ),
         (
             "dockerImageRunsAsCassandra",

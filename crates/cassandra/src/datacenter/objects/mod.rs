@@ -16,6 +16,9 @@ use super::{
 };
 use crate::names::{RACK_LABEL, label_value};
 
+/// On StatefulSets, so that it outlasts the record.
+pub(super) const HERITAGE_ANNOTATION: &str = "ballast.dev/heritage";
+
 pub(super) fn all(model: &Model, applied: &Applied) -> Vec<Object> {
     let mut objects = services(model);
     objects.push(seed_service(model));
@@ -82,7 +85,10 @@ pub(super) fn stateful_set(model: &Model, rack: &Rack, state: &applied::Rack) ->
         "template": template,
         "volumeClaimTemplates": state.claims,
     });
-    let body = json!({"metadata": metadata(model, &selector), "spec": spec});
+    let mut body = json!({"metadata": metadata(model, &selector), "spec": spec});
+    if let Some(heritage) = &model.heritage {
+        body["metadata"]["annotations"][HERITAGE_ANNOTATION] = json!(json!(heritage).to_string());
+    }
     Object::new(kind::STATEFUL_SET, &model.namespace, &rack.stateful_set, body)
 }
 

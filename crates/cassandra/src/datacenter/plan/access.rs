@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ballast_agent::cassandra::protocol::{Outcome, Phase};
+use ballast_agent::cassandra::protocol::{Outcome, Phase, SIMPLE_FACTOR};
 use ballast_control::{Action, digest};
 use ballast_core_api::{Finding, Severity};
 use serde_json::json;
@@ -15,9 +15,7 @@ use crate::datacenter::{
     perform::{Call, SYSTEM_KEYSPACES},
 };
 
-const SYSTEM_REPLICAS: u32 = 3;
-/// Where `SimpleStrategy` keeps its one factor.
-const SIMPLE_FACTOR: &str = "replication_factor";
+pub(super) const SYSTEM_REPLICAS: u32 = 3;
 
 pub(super) fn generates_superuser(model: &Model, observed: &Observed) -> bool {
     model.superuser.generated && !observed.superuser_secret_exists

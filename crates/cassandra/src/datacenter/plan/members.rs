@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use ballast_agent::cassandra::protocol::{Phase, State};
 use ballast_control::live::Claim;
 use ballast_core_api::Finding;
+use serde_json::json;
 
 use super::Planner;
 use crate::{datacenter::applied::Stage, names::DATA_VOLUME};
@@ -30,7 +31,7 @@ impl Planner<'_> {
             .members
             .retain(|pod, member| member.stage != Stage::Presumed || with_volumes.contains(pod.as_str()));
         for (pod, node) in &observed.nodes {
-            if let Some(state) = node.state() {
+            if let Some(state) = node.state().filter(|_| !self.plan.applied.departed.contains_key(pod)) {
                 self.believe(pod, state);
             }
         }
@@ -51,10 +52,16 @@ impl Planner<'_> {
         }
         let has_joined = stage == Stage::Open && applied.stage(pod) == Some(Stage::Joining);
         let member = applied.enrol(pod, stage);
-        member.replaces.take_if(|_| has_joined);
+        let has_replaced = member.replaces.take_if(|_| has_joined).is_some();
         let in_ring = answer.node.as_ref().filter(|_| matches!(answer.phase, Phase::Closed | Phase::Serving));
         if let Some(node) = in_ring {
             member.host_id = Some(node.host_id.clone());
+        }
+        if has_replaced {
+            // Each range was streamed from one replica, which may have missed writes that the old node took.
+            self.order_task("repair", &json!({}));
+        } else if has_joined && applied.members.len() > 1 {
+            applied.cleanup_due = true;
         }
     }
 
@@ -77,13 +84,7 @@ impl Planner<'_> {
             Some((Stage::Presumed | Stage::Joining, _)) | None => false,
         };
         if lost {
-            let cause =
-                format!("The volume of pod {pod} is empty, although its node is a member of the ring.");
-            let fix = format!(
-                "Bring the volume back, or refill the node from the others with `ballast replace KIND/NAME {pod}`."
-            );
             applied.enrol(pod, Stage::Open);
-            self.plan.findings.push(Finding::error("VolumeLost", "spec.storageConfig", cause, fix));
         } else if applied.stage(pod) != Some(Stage::Founding) {
             applied.members.remove(pod);
         }
@@ -106,9 +107,11 @@ impl Planner<'_> {
         }
     }
 
-    /// Edits that leave out a member are refused, so there are strays only when the record was lost.
+    /// A member that an edit leaves out keeps its pod, so there are strays only when the record was lost.
     pub(super) fn has_strays(&mut self) -> bool {
-        let Some(pod) = self.plan.applied.members.keys().find(|pod| !self.pods.contains(pod)) else {
+        let Some(pod) = self.plan.applied.members.iter().find_map(|(pod, member)| {
+            (member.retiring.is_none() && !self.wanted.contains(pod)).then_some(pod)
+        }) else {
             return false;
         };
         let cause = format!("Claim {DATA_VOLUME}-{pod} may hold a node, and the spec has no pod {pod}.");

@@ -4,19 +4,24 @@
 //! at most one change, and reports.
 
 mod access;
+mod departure;
 mod faults;
+mod follow_ups;
 mod members;
+mod parking;
 mod racks;
-mod replacement;
+pub(crate) mod replacement;
 pub(crate) mod ring;
 mod rollout;
 mod status;
+mod upgrade;
 
 use std::borrow::Cow;
 
+use ballast_agent::cassandra::protocol::Outcome;
 use ballast_control::{Action, Subject, directive::Directives, kind};
 use ballast_core_api::Finding;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Datacenter,
@@ -27,22 +32,27 @@ use super::{
     observe::{Lock, Node, Observed},
     perform::Call,
 };
-use crate::backup::switch;
+use crate::{backup::switch, findings::agent_too_old};
 
 type Plan = ballast_control::Plan<Applied, Call>;
 
+const BETWEEN_TRIES: SignedDuration = SignedDuration::from_secs(30);
 const DELETE_CLAIMS_FINALIZER: &str = "ballast.dev/delete-claims";
 const UPSTREAM_FINALIZERS: [&str; 2] =
     ["finalizer.cassandra.datastax.com", crate::cluster::UPSTREAM_FINALIZER];
 
 /// One pass in the making. Each of this module's files adds the methods for one concern.
 struct Planner<'a> {
+    /// Its racks also hold the nodes that have yet to leave.
     model: &'a Model,
+    spec: &'a Model,
     observed: &'a Observed,
     directives: &'a Directives,
     now: Timestamp,
     /// Every pod that the model has.
     pods: Vec<String>,
+    /// Those that the spec has.
+    wanted: Vec<String>,
     plan: Plan,
     /// Whether a change to the ring is due or under way.
     needs_lock: bool,
@@ -56,21 +66,21 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
         status::report_upstream(&mut plan, subject.resource, observed);
         return plan;
     }
-    let model = configured(subject.model, observed, &mut plan);
-    let before = match subject.before.unwrap_or(subject.model) {
-        before if before.config_secret.is_none() => Cow::Borrowed(before),
-        before => {
-            Cow::Owned(before.configured(&subject.applied.secret_config.clone().into(), &mut Vec::new()))
-        }
-    };
+    upgrade::note(subject, observed, &mut plan.applied);
+    departure::note(subject, observed, &mut plan.applied);
+    let inherited = subject.model.inheriting(plan.applied.heritage.as_ref());
+    let spec = configured(&inherited, observed, &mut plan);
     let edited = subject.before.is_some() || plan.applied.secret_config != subject.applied.secret_config;
-    let pods = subject.model.pods();
+    let before = edited.then(|| edits::in_force(subject.before.unwrap_or(subject.model), subject.applied));
+    let model = departure::with_leavers(spec.as_deref().unwrap_or(&inherited), &plan.applied);
     let mut planner = Planner {
-        model: model.as_deref().unwrap_or(subject.model),
+        model: &model,
+        spec: subject.model,
+        pods: model.pods(),
+        wanted: subject.model.pods(),
         observed,
         directives: subject.directives,
         now: subject.now,
-        pods,
         plan,
         needs_lock: false,
         waiting: None,
@@ -79,15 +89,20 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
     planner.survey_members();
     planner.guard_claims(subject);
     // Without its configuration, or with a node that the spec has no place for, nothing that runs is touched.
-    if !planner.has_strays() && model.is_some() {
+    if !planner.has_strays() && spec.is_some() {
         planner.provide_secrets();
-        planner.apply_objects(edited.then_some(&before));
+        planner.follow_upgrade();
+        planner.apply_objects(before.as_deref());
+        planner.clear_departed();
         if !planner.is_restoring() {
             planner.replace_node();
             planner.grow_ring();
+            planner.shrink_ring();
             planner.admit_clients();
+            planner.park_nodes();
             planner.restart_pods();
         }
+        planner.follow_up(subject);
         planner.settle_lock();
         planner.label_pods();
     }
@@ -201,6 +216,33 @@ impl Planner<'_> {
             (Lock::Ours(lock), false) => self.plan.push(Action::Delete(lock.clone())),
             _ => {}
         }
+    }
+
+    /// Whether an operation is to be started: it has not been, or it failed long enough ago.
+    fn is_due(&mut self, node: &Node, id: &str, field: &str) -> bool {
+        let reason = match node.outcome(id) {
+            Some(Outcome::Failed { reason }) => reason,
+            other => return other.is_none(),
+        };
+        let cause = format!("The {id} of pod {} has failed, and is tried again: {reason}", node.pod.name());
+        self.plan.findings.push(Finding::error(
+            "StepFailed",
+            field,
+            cause,
+            "Cassandra's log in that pod says more.",
+        ));
+        let left =
+            self.now.duration_until(*self.plan.applied.retry_at.get_or_insert(self.now + BETWEEN_TRIES));
+        if left.is_positive() {
+            self.plan.recheck_in(left.unsigned_abs());
+        }
+        self.plan.applied.retry_at.take_if(|_| !left.is_positive()).is_some()
+    }
+
+    /// Says so if the node's agent lacks what `field` asks for.
+    fn is_able(&mut self, node: &Node, field: &str) -> bool {
+        self.plan.findings.extend(node.has_old_agent().then(|| agent_too_old(field, node.pod.name())));
+        !node.has_old_agent()
     }
 
     /// The first reason given is the one that status shows.

@@ -1,12 +1,13 @@
 //! Keeps the objects in step with the model. A rack's template changes only when that rack may roll.
 
-use ballast_control::{Action, ObjectRef, kind, merge};
+use ballast_control::{Action, ObjectRef, kind, live::Claim, merge, volume};
 use serde_json::{Value, json};
 
 use super::Planner;
 use crate::{
     datacenter::{
         applied::{self, Shape, Stage},
+        edits,
         model::{Model, Rack},
         objects,
         observe::Node,
@@ -15,13 +16,15 @@ use crate::{
     names::set_of,
 };
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     /// `before` is the model that an edit replaces.
     pub(super) fn apply_objects(&mut self, before: Option<&Model>) {
         let model = self.model;
         self.plan.applied.racks.retain(|set, _| model.racks.iter().any(|rack| rack.stateful_set == *set));
         for rack in &model.racks {
-            self.record_rack(rack, before);
+            // One that has left the spec stays as it is until its nodes are out.
+            let is_listed = self.spec.racks.iter().any(|listed| listed.stateful_set == rack.stateful_set);
+            self.record_rack(rack, before.filter(|_| is_listed));
         }
         self.pass_on_edits();
 
@@ -32,7 +35,30 @@ impl Planner<'_> {
         }
         self.plan.apply((!self.observed.seed_service_is_anothers).then(|| objects::seed_service(model)));
         self.plan.apply(objects::disruption_budget(model));
+        self.grow_claims();
         self.prune();
+    }
+
+    /// A StatefulSet keeps the sizes that it was made with, so a claim that it makes later grows too.
+    fn grow_claims(&mut self) {
+        for (claim, size) in self.sized_claims() {
+            volume::grow(&mut self.plan, claim, size, "spec.storageConfig");
+        }
+    }
+
+    /// The pods' claims, each with the size that the spec asks for.
+    pub(super) fn sized_claims(&self) -> Vec<(&'a Claim, &'a Value)> {
+        let claims = self.observed.claims.iter().filter_map(|claim| {
+            let is_of = |volume: &str| {
+                let pod = claim.metadata.name.strip_prefix(volume).and_then(|rest| rest.strip_prefix('-'));
+                pod.is_some_and(|pod| self.pods.iter().any(|other| other == pod))
+            };
+            self.model
+                .claims()
+                .find(|(volume, _)| is_of(&volume.name))
+                .map(|(_, spec)| (claim, edits::size(spec)))
+        });
+        claims.collect()
     }
 
     fn record_rack(&mut self, rack: &Rack, before: Option<&Model>) {
@@ -48,26 +74,34 @@ impl Planner<'_> {
             ..wanted.clone()
         });
         // Both shapes come from the running code, so a newer Ballast or agent image changes nothing by itself.
-        let earlier = before.and_then(|before| {
-            Some(objects::shape(before, before.racks.iter().find(|other| other.name == rack.name)?))
-        });
-        if earlier.is_some_and(|earlier| earlier != wanted.shape) {
+        let earlier = |before: &Model| {
+            before
+                .racks
+                .iter()
+                .find(|other| other.name == rack.name)
+                .map(|other| objects::shape(before, other))
+        };
+        if before.is_some_and(|before| earlier(before).as_ref() != Some(&wanted.shape)) {
             state.next = (wanted.shape != state.shape).then_some(wanted.shape);
         }
-        if unused && !same_claims(&state.claims, &wanted.claims) {
+        if unused && !same_claims(&state.claims, &wanted.claims, Value::clone) {
             (state.claims, state.replacing) = (wanted.claims, true);
         }
     }
 
     /// A rack takes an edit when none of its nodes runs, when one of them is broken, or when its turn has come.
     fn pass_on_edits(&mut self) {
+        if self.awaits_snapshots() {
+            return;
+        }
         let open = |pod: &&String| self.plan.applied.stage(pod) == Some(Stage::Open);
         let down: Vec<_> = self.pods.iter().filter(open).filter(|pod| !self.observed.serves(pod)).collect();
         let may_restart = self.directives.may_restart();
         let mut has_turn =
             may_restart && down.is_empty() && !self.observed.nodes.values().any(|node| self.outdated(node));
         let mut due = Vec::new();
-        for set in self.model.racks.iter().map(|rack| &rack.stateful_set) {
+        for (index, set) in self.model.racks.iter().map(|rack| &rack.stateful_set).enumerate() {
+            has_turn &= index == 0 || self.model.rollout.canaries.is_none();
             let mut nodes = self.observed.nodes.iter().filter(|(pod, _)| set_of(pod) == set);
             let idle = self.model.stopped || !self.pods.iter().filter(open).any(|pod| set_of(pod) == set);
             let broken = nodes.any(|(_, node)| node.pod.trouble().is_some())
@@ -96,7 +130,7 @@ impl Planner<'_> {
         if state.replacing {
             return self.discard_set(&rack.stateful_set);
         }
-        if !same_claims(&state.claims, &objects::claim_templates(self.model, rack)) {
+        if !same_claims(&state.claims, &objects::claim_templates(self.model, rack), edits::without_size) {
             let why = format!("StatefulSet {} keeps the claims that it was made with", rack.stateful_set);
             self.plan.findings.push(no_effect("spec.storageConfig", &why));
         }
@@ -138,13 +172,13 @@ impl Planner<'_> {
     }
 }
 
-/// Compares names and specs, as the API server spells them.
-fn same_claims(left: &Value, right: &Value) -> bool {
+/// Compares names and `part` of the specs, as the API server spells them.
+fn same_claims(left: &Value, right: &Value, part: fn(&Value) -> Value) -> bool {
     let essence = |templates: &Value| -> Value {
         let templates = templates.as_array().into_iter().flatten();
         let essence = |template: &Value| {
             let mut spec = json!({"name": template["metadata"]["name"], "volumeMode": "Filesystem"});
-            merge::overlay(&mut spec, &template["spec"]);
+            merge::overlay(&mut spec, &part(&template["spec"]));
             spec
         };
         templates.map(essence).collect()

@@ -1,41 +1,86 @@
-//! Gives a dead node's place in the ring to a new one, on request.
+//! Gives a node's place in the ring to a new one: on request, or when its volume has come back empty.
 
-use ballast_agent::cassandra::protocol::Node as View;
+use ballast_agent::cassandra::protocol::{Member, Node as View, Phase, SIMPLE_FACTOR};
 use ballast_control::{
     directive::{self, REPLACE},
-    live::Claim,
     volume::Discard,
 };
+use ballast_core_api::Finding;
 
 use super::Planner;
-use crate::datacenter::{observe::Node, perform::Call};
+use crate::{
+    datacenter::{applied::Stage, observe::Node, perform::Call},
+    names::{REPLACE_POD_ANNOTATION, data_claim},
+};
+
+/// Why a node of this datacenter cannot be refilled from the others, as a clause.
+pub(crate) fn sole_copy(view: &View, datacenter: &str) -> Option<String> {
+    let mut here = view.keyspaces.iter().filter(|(_, factors)| {
+        [datacenter, SIMPLE_FACTOR].iter().any(|key| factors.get(*key).is_some_and(|factor| *factor > 0))
+    });
+    let (keyspace, _) = here.find(|(_, factors)| factors.values().sum::<u32>() == 1)?;
+    Some(format!("it has the only copy of part of keyspace {keyspace}"))
+}
 
 impl<'a> Planner<'a> {
     pub(super) fn replace_node(&mut self) {
-        if let Some(pod) = &self.directives.replace {
-            match self.dead_address(pod) {
-                Ok(address) => {
-                    self.plan.applied.discard = Some(Discard::new(pod, self.pod(pod), self.claims_of(pod)));
-                    self.plan
-                        .applied
-                        .members
-                        .entry(pod.clone())
-                        .and_modify(|member| member.replaces = Some(address));
+        let (model, observed) = (self.model, self.observed);
+        if let Some(pod) = &self.directives.replace
+            && let Err(why) = self.discard(pod)
+        {
+            let cause = format!("{pod} is not replaced, since {why}.");
+            self.plan.refusals.push(directive::refusal(REPLACE, cause, "Ask again once that has changed."));
+        }
+        for (pod, node) in &observed.nodes {
+            let member = self.plan.applied.members.get(pod).filter(|member| member.replaces.is_none());
+            if member.is_none_or(|member| member.stage != Stage::Open) {
+                continue;
+            }
+            if self.is_asked_to_be_replaced(node) {
+                if let Err(why) = self.discard(pod) {
+                    self.wait(format!("Pod {pod} has yet to be replaced, since {why}."));
                 }
-                Err(why) => {
-                    let cause = format!("{pod} is not replaced, since {why}.");
-                    self.plan.refusals.push(directive::refusal(
-                        REPLACE,
-                        cause,
-                        "Ask again once that has changed.",
-                    ));
-                }
+            } else if node.is(Phase::Empty)
+                && let Err(why) = self.succeed(pod)
+            {
+                let cause =
+                    format!("The volume of pod {pod} is empty, and its node is not refilled, since {why}.");
+                let fix = "Bring the volume back, remove that cause, or restore a backup.";
+                self.plan.findings.push(Finding::error("VolumeLost", "spec.storageConfig", cause, fix));
             }
         }
         if let Some(discard) = self.plan.applied.discard.take() {
-            let (pod, claims) = (self.pod(&discard.member), self.claims_of(&discard.member));
+            let (pod, claims) = (observed.pod(&discard.member), observed.claims_of(model, &discard.member));
             self.plan.applied.discard = discard.proceed(&mut self.plan, pod, claims).then_some(discard);
         }
+    }
+
+    pub(super) fn is_asked_to_be_replaced(&self, node: &Node) -> bool {
+        let (name, uid) = (data_claim(node.pod.name()), node.pod.metadata.annotation(REPLACE_POD_ANNOTATION));
+        let mut claims = self.observed.claims.iter().map(|claim| &claim.metadata);
+        uid.is_some_and(|uid| claims.any(|claim| claim.name == name && claim.uid == uid))
+    }
+
+    fn discard(&mut self, pod: &str) -> Result<(), String> {
+        self.succeed(pod)?;
+        let claims = self.observed.claims_of(self.model, pod);
+        self.plan.applied.discard = Some(Discard::new(pod, self.observed.pod(pod), claims));
+        Ok(())
+    }
+
+    /// Records that the pod's next node takes over from this one.
+    fn succeed(&mut self, pod: &str) -> Result<(), String> {
+        let listed = self.successors_source(pod)?;
+        if listed.iter().any(|member| member.up) {
+            return Err("the ring sees it as up".into());
+        }
+        let address = &listed.first().ok_or("the ring does not list it")?.address;
+        self.plan
+            .applied
+            .members
+            .entry(pod.into())
+            .and_modify(|member| member.replaces = Some(address.clone()));
+        Ok(())
     }
 
     /// The order for a pod that is to enter the ring. One that replaces a node never joins beside it.
@@ -44,37 +89,23 @@ impl<'a> Planner<'a> {
         Call::Join { pod: pod.into(), seeds: self.seeds(), replaces }
     }
 
-    /// Where the ring last knew the node, if the others can give a successor all of its data.
-    fn dead_address(&self, pod: &str) -> Result<String, String> {
+    /// The node as each of the others lists it, if they can give a successor all of its data.
+    pub(super) fn successors_source(&self, pod: &str) -> Result<Vec<&'a Member>, String> {
         let members = &self.plan.applied.members;
-        let id = members
-            .get(pod)
-            .and_then(|member| member.host_id.as_ref())
-            .ok_or("it is no node of this datacenter")?;
+        let id = members.get(pod).and_then(|member| member.host_id.as_ref());
+        let id = id.ok_or("it is no node of this datacenter")?;
         if let Some(other) = members.keys().find(|other| *other != pod && !self.observed.serves(other)) {
             return Err(format!("{other} is down too"));
         }
-        let serving = self.observed.all_nodes().filter(|node| node.serves());
-        let views: Vec<&View> =
-            serving.filter_map(Node::state).filter_map(|state| state.node.as_ref()).collect();
+        let serving = self.observed.all_nodes().filter(|node| node.serves() && node.pod.name() != pod);
+        let views: Vec<&View> = serving.filter_map(Node::view).collect();
         let view = views.first().ok_or("no other node has its data")?;
-        if views.iter().any(|view| view.members.get(id).is_some_and(|member| member.up)) {
-            return Err("the ring sees it as up".into());
-        }
-        if let Some((keyspace, _)) =
-            view.keyspaces.iter().find(|(_, factors)| factors.values().sum::<u32>() == 1)
+        if let Some((_, other)) =
+            view.members.iter().find(|(other, member)| *other != id && !(member.up && member.normal))
         {
-            return Err(format!("it has the only copy of part of keyspace {keyspace}"));
+            return Err(format!("the node at {} is down, joining or leaving", other.address));
         }
-        Ok(view.members.get(id).ok_or("the ring does not list it")?.address.clone())
-    }
-
-    fn pod(&self, name: &str) -> Option<&'a ballast_control::live::Pod> {
-        self.observed.nodes.get(name).map(|node| &node.pod)
-    }
-
-    fn claims_of(&self, pod: &str) -> Vec<&'a Claim> {
-        let names: Vec<_> = self.model.claims().map(|(volume, _)| format!("{}-{pod}", volume.name)).collect();
-        self.observed.claims.iter().filter(|claim| names.contains(&claim.metadata.name)).collect()
+        sole_copy(view, &self.model.node.datacenter).map_or(Ok(()), Err)?;
+        Ok(views.iter().filter_map(|view| view.members.get(id)).collect())
     }
 }

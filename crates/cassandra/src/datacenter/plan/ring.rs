@@ -1,6 +1,6 @@
 //! Puts empty pods into the ring: all at once if there is no ring yet, and otherwise one at a time.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use ballast_agent::cassandra::protocol::{Phase, State};
 use ballast_core_api::Finding;
@@ -8,7 +8,7 @@ use ballast_core_api::Finding;
 use super::{Planner, members::holder};
 use crate::{
     config,
-    datacenter::{applied::Stage, observe::Node, perform::Call},
+    datacenter::{applied::Stage, model::series, observe::Node, perform::Call},
     findings::not_supported,
     names::DATACENTER_LABEL,
     tokens::Partitioner,
@@ -20,7 +20,11 @@ impl Planner<'_> {
     pub(super) fn grow_ring(&mut self) {
         let applied = &self.plan.applied;
         let joiner = self.pods.iter().find(|pod| applied.stage(pod) == Some(Stage::Joining)).cloned();
-        let newcomer = self.pods.iter().find(|pod| applied.stage(pod).is_none()).cloned();
+        let newcomer = self
+            .wanted
+            .iter()
+            .find(|pod| applied.stage(pod).is_none() && !applied.departed.contains_key(*pod))
+            .cloned();
         if self.model.stopped {
             return;
         }
@@ -125,7 +129,7 @@ impl Planner<'_> {
         {
             return self.wait(format!("Pod {} of another datacenter has to serve first.", busy.pod.name()));
         }
-        if self.ring_is_whole() && self.lock() {
+        if self.can_stream() && self.lock() {
             self.plan.applied.enrol(pod, Stage::Joining);
             self.plan.call(self.entry(pod));
         }
@@ -153,23 +157,40 @@ impl Planner<'_> {
     pub(super) fn ring_is_whole(&mut self) -> bool {
         let in_ring =
             self.observed.all_nodes().filter(|node| node.is(Phase::Closed) || node.is(Phase::Serving));
-        let unsettled = in_ring.clone().find_map(|node| {
-            let mut members = node.state()?.node.as_ref()?.members.values();
-            let member = members.find(|member| !member.up || !member.normal)?;
-            let state = if member.up { "joining or leaving" } else { "down" };
-            Some(format!("Pod {} sees the node at {} as {state}.", node.pod.name(), member.address))
-        });
-        let reason = unsettled.or_else(|| strangers(&in_ring));
-        reason.map(|reason| self.wait(reason)).is_none()
+        unsettled(&in_ring).map(|reason| self.wait(reason)).is_none()
     }
+
+    /// Whether a node may join or leave. Nodes of two series cannot stream to one another.
+    pub(super) fn can_stream(&mut self) -> bool {
+        let mixed = mixed_series(self.observed.all_nodes()).map(|reason| self.wait(reason));
+        let is_leaving = self.observed.all_nodes().any(super::departure::is_leaving);
+        mixed.is_none() && !is_leaving && self.plan.applied.upgrade.is_none() && self.ring_is_whole()
+    }
+}
+
+pub(crate) fn mixed_series<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<String> {
+    let running: BTreeSet<_> =
+        nodes.filter_map(Node::view).map(|view| series(&view.release_version)).collect();
+    (running.len() > 1)
+        .then(|| format!("The nodes run {}, until the upgrade ends.", Vec::from_iter(running).join(" and ")))
+}
+
+/// Why the ring is not whole as these nodes see it, in a sentence.
+pub(crate) fn unsettled<'a>(nodes: &(impl Iterator<Item = &'a Node> + Clone)) -> Option<String> {
+    let troubled = nodes.clone().find_map(|node| {
+        let member = node.view()?.members.values().find(|member| !member.up || !member.normal)?;
+        let state = if member.up { "joining or leaving" } else { "down" };
+        Some(format!("Pod {} sees the node at {} as {state}.", node.pod.name(), member.address))
+    });
+    troubled.or_else(|| strangers(nodes))
 }
 
 /// Two of the nodes of which one does not see the other as up, in a sentence.
 pub(crate) fn strangers<'a>(nodes: &(impl Iterator<Item = &'a Node> + Clone)) -> Option<String> {
-    let view = |node: &'a Node| node.state().and_then(|state| state.node.as_ref());
     nodes.clone().find_map(|node| {
         let sees = |other: &&'a Node| {
-            let member = view(node).zip(view(other)).and_then(|(own, other)| own.members.get(&other.host_id));
+            let member =
+                node.view().zip(other.view()).and_then(|(own, other)| own.members.get(&other.host_id));
             member.is_some_and(|member| member.up && member.normal)
         };
         let unseen = nodes.clone().find(|other| !sees(other))?;

@@ -2,19 +2,22 @@
 
 use ballast_agent::cassandra::protocol::Phase;
 use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterStatus};
+use ballast_control::quantity;
 use ballast_core_api::{Condition, Finding, codes::Origin};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{Plan, Planner};
+use super::{
+    Plan, Planner,
+    rollout::{asked_at_once, is_spared},
+};
 use crate::{
-    datacenter::{applied::Stage, observe::Observed},
+    datacenter::{
+        applied::Stage,
+        observe::{Node, Observed},
+    },
     names::{RACK_LABEL, set_of},
 };
-
-/// Scripts wait for these to be false, and nothing that Ballast does makes them true.
-const NEVER: [&str; 5] =
-    ["ScalingDown", "RollingRestart", "ResizingVolumes", "Decommission", "RequiresUpdate"];
 
 impl Planner<'_> {
     pub(super) fn report(&mut self, resource: &CassandraDatacenter) {
@@ -27,23 +30,44 @@ impl Planner<'_> {
         let initialized = was("Initialized") || all_serve;
         let edits_wait = self.plan.restart.as_ref().is_some_and(|due| !due.held);
         let replacing = applied.members.values().any(|member| member.replaces.is_some());
+        let shrinking = !stopped
+            && (applied.members.values().any(|member| member.retiring.is_some())
+                || applied.departed.values().any(Option::is_some));
+        let nodes = || observed.nodes.values();
+        let spares = nodes().any(|node| is_spared(self.model, node) && self.lacks_edit(node));
+        let held = self
+            .model
+            .hold
+            .as_ref()
+            .filter(|pod| observed.nodes.get(*pod).is_some_and(|node| node.is(Phase::Parked)));
         let running = initialized && !stopped && !all_serve;
         let updating = initialized && !stopped && (edits_wait || (was("Updating") && down > 0));
-        let scaling = running && !replacing && (open.len() < self.pods.len() || was("ScalingUp"));
+        let joining = self.wanted.iter().any(|pod| !open.contains(&pod));
+        let cleaning = was("ScalingUp") && self.model.cleanup.tracked && self.is_cleaning_up();
+        let scaling = cleaning || (running && !replacing && (joining || (was("ScalingUp") && !shrinking)));
         let resuming = running && (was("Stopped") || was("Resuming"));
         let trouble = self.pods.iter().find_map(|pod| observed.nodes.get(pod)?.pod.trouble());
-        // As upstream, a datacenter that serves stays ready while it grows or restarts its pods.
-        let by_design =
-            (updating || scaling) && !resuming && down <= 1 && down < open.len() && trouble.is_none();
+        // As upstream, a datacenter that serves stays ready while it changes size or restarts its pods.
+        let by_design = (updating || scaling || shrinking)
+            && !resuming
+            && down <= 1
+            && down < open.len()
+            && trouble.is_none();
         let ready = !stopped && (all_serve || by_design);
 
-        let (reason, message) = match (stopped, all_serve && !updating) {
+        let (reason, message) = match (stopped, all_serve && !updating && !shrinking && !scaling) {
             (true, _) if observed.nodes.is_empty() => ("Stopped", "The datacenter is stopped.".into()),
             (true, _) => ("Stopping", format!("{} pods have yet to stop.", observed.nodes.len())),
+            (false, true) if spares => {
+                ("Serving", "Every node serves, and only the canaries have the last edit.".into())
+            }
             (false, true) => ("Serving", format!("Every node serves, {} in all.", self.pods.len())),
             (false, false) => match trouble {
                 Some(trouble) => ("PodStuck", trouble),
+                None if held.is_some() => ("Held", self.hold_up()),
                 None if replacing => ("ReplacingNodes", self.hold_up()),
+                None if cleaning && all_serve => ("ScalingUp", "The nodes clean up.".into()),
+                None if shrinking && !scaling => ("ScalingDown", self.hold_up()),
                 None if updating => ("Updating", self.hold_up()),
                 None if scaling => ("ScalingUp", self.hold_up()),
                 None => ("Starting", self.hold_up()),
@@ -66,19 +90,37 @@ impl Planner<'_> {
             flag("Updating", updating),
             flag("ScalingUp", scaling),
             flag("ReplacingNodes", replacing),
+            flag("ScalingDown", shrinking),
+            flag(
+                "RollingRestart",
+                updating && (was("RollingRestart") || nodes().any(|node| self.is_asked_to_restart(node))),
+            ),
+            flag("ResizingVolumes", self.is_resizing()),
+            flag("Decommission", false),
+            flag("RequiresUpdate", spares),
         ];
-        conditions.extend(NEVER.map(|kind| flag(kind, false)));
         // Argo CD calls a datacenter healthy when its newest condition, the first among equals, is of this type.
         conditions.insert(if settled { 0 } else { conditions.len() }, flag("Healthy", settled));
         self.plan.conditions = conditions;
         self.plan.status = self.fields(settled);
     }
 
+    fn is_asked_to_restart(&self, node: &Node) -> bool {
+        self.directives.restarts(&node.pod) || asked_at_once(&node.pod).is_some()
+    }
+
+    fn is_resizing(&self) -> bool {
+        self.sized_claims().into_iter().any(|(claim, size)| {
+            quantity::bytes_of(&claim.status.capacity["storage"])
+                .is_some_and(|has| Some(has) < quantity::bytes_of(size))
+        })
+    }
+
     fn fields(&self, settled: bool) -> Value {
         let applied = &self.plan.applied;
         let node_statuses: Map<_, _> = (applied.members.iter())
             .map(|(pod, member)| {
-                let rack = self.model.racks.iter().find(|rack| rack.stateful_set == set_of(pod));
+                let rack = self.model.rack_of(pod);
                 let ip = self.observed.nodes.get(pod).and_then(|node| node.pod.ip());
                 (
                     pod.clone(),
@@ -88,7 +130,14 @@ impl Planner<'_> {
             .collect();
         let seconds = |time: Timestamp| format!("{time:.0}");
         let roles_written = applied.roles.as_ref().map(|roles| seconds(roles.written));
+        let replaced = applied.members.iter().filter(|(_, member)| member.replaces.is_some());
+        let replaced: Vec<_> = replaced.map(|(pod, _)| pod).collect();
+        let tasks = self.observed.tasks.iter().filter(|task| !task.has_ended()).map(|task| &task.metadata);
+        let tasks: Vec<_> =
+            tasks.map(|task| json!({"name": task.name, "namespace": task.namespace})).collect();
         json!({
+            "nodeReplacements": (!replaced.is_empty()).then_some(replaced),
+            "trackedTasks": (!tasks.is_empty()).then_some(tasks),
             "cassandraOperatorProgress": if settled { "Ready" } else { "Updating" },
             "datacenterName": self.model.name,
             "metadataVersion": 1,
@@ -108,6 +157,9 @@ impl Planner<'_> {
             let joining = self.plan.applied.stage(pod) == Some(Stage::Joining);
             match node.answer.as_ref().map(|state| (state.phase, &state.problem)) {
                 _ if node.pod.metadata.deleting() => (1, format!("Pod {pod} is stopping.")),
+                Ok((Phase::Left, _)) => {
+                    (1, format!("Pod {pod} has left the ring, and its peers have yet to say so."))
+                }
                 Ok((_, Some(problem))) => (0, format!("Pod {pod}: {problem}")),
                 Err(_) if node.pod.status.phase != "Running" => (2, format!("Pod {pod} is starting.")),
                 Err(why) => (1, format!("The agent of pod {pod} does not answer: {why}.")),
@@ -122,7 +174,12 @@ impl Planner<'_> {
         });
         let best =
             reasons.chain(self.waiting.clone().map(|reason| (4, reason))).min_by_key(|(rank, _)| *rank);
-        best.map_or_else(|| "Pods restart one at a time.".into(), |(_, reason)| reason)
+        let otherwise = if self.plan.restart.is_some() {
+            "Pods restart one at a time."
+        } else {
+            "Nodes leave one at a time."
+        };
+        best.map_or_else(|| otherwise.into(), |(_, reason)| reason)
     }
 }
 

@@ -9,7 +9,10 @@ use proptest::{
 };
 use serde_json::json;
 
-use super::world::World;
+use super::{
+    plans::{one_rack, serving},
+    world::World,
+};
 use crate::datacenter::applied::Applied;
 
 #[derive(Clone, Copy, Debug)]
@@ -70,5 +73,25 @@ proptest! {
         prop_assert_eq!(tokens.iter().collect::<BTreeSet<_>>().len(), tokens.len());
         prop_assert_eq!(world.lock, None);
         prop_assert_eq!(world.settle(), "");
+    }
+
+    #[test]
+    fn sizes_change_under_crashes_and_no_claim_with_data_goes(
+        start in 1..=5_u32,
+        edits in vec((1..=5_u32, vec(event(), 0..60)), 1..4),
+    ) {
+        let mut world = serving(&one_rack(start));
+        for (size, events) in &edits {
+            world.edit(&one_rack(*size));
+            world.datacenters[0].steps.clear();
+            // Without its record a datacenter takes a node that is to leave for a stray, and waits for the user.
+            events.iter().filter(|event| !matches!(event, Event::RecordLost(_))).for_each(|event| happen(&mut world, *event));
+        }
+        world.settle();
+
+        let (size, status) = (edits[edits.len() - 1].0, world.status(0));
+        prop_assert!(status.contains("Healthy=True"), "{status}");
+        prop_assert_eq!([world.ring.len(), world.pods.len()], [size as usize; 2]);
+        prop_assert_eq!((world.factors["east"], world.lock), (size.min(3), None));
     }
 }

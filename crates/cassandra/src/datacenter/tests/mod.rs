@@ -1,6 +1,8 @@
 mod chaos;
 mod plans;
+mod sight;
 mod specs;
+mod topology;
 mod world;
 
 use ballast_cassandra_api::CassandraDatacenter;

@@ -10,17 +10,17 @@ use serde_json::{Value, json};
 use super::world::{Progress, Volume, World};
 use crate::datacenter::{KIND, applied::Applied, model, plan};
 
-fn serving(spec: &Value) -> World {
+pub fn serving(spec: &Value) -> World {
     let mut world = World::with(&[("east", spec.clone())]);
     world.settle();
     world
 }
 
-fn one_rack(size: u32) -> Value {
+pub fn one_rack(size: u32) -> Value {
     json!({"size": size, "racks": [{"name": "r1"}]})
 }
 
-fn story(world: &mut World) -> String {
+pub fn story(world: &mut World) -> String {
     format!("{}\n--\n{}", world.settle(), world.status(0))
 }
 
@@ -107,14 +107,6 @@ fn stopping_and_resuming_order_nothing() {
     world.edit(&json!({}));
     world.start_pass(0);
     assert_snapshot!(format!("{stopped}\n{}{}", world.status(0), story(&mut world)));
-}
-
-#[test]
-fn an_empty_volume_of_a_member_is_reported_and_never_started() {
-    let mut world = serving(&json!({}));
-    world.pods.remove("shop-east-r2-sts-0");
-    world.volumes.remove("shop-east-r2-sts-0");
-    assert_snapshot!(story(&mut world));
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn what_cannot_run_or_does_nothing_is_named() {
         ),
         server(json!({"name": "cassandra", "command": ["sleep"]})),
         server(json!({"name": "server-system-logger", "resources": {"limits": {"cpu": 1}}})),
-        json!({"sise": 3, "replaceNodes": ["a"], "networking": {"nodePort": {"native": 30001}}}),
+        json!({"sise": 3, "maxUnavailable": "many", "networking": {"nodePort": {"native": 30001}}}),
     ];
     assert_snapshot!(table(&specs, |spec| resolve(spec).findings));
 }
@@ -147,10 +147,12 @@ fn edits_that_are_not_carried_out_are_refused_once_there_is_a_node() {
         json!({"size": 5, "racks": racks(&["r1", "r2", "r3", "r4"])}),
         json!({"size": 4, "clusterName": "Mall", "datacenterName": "far-east"}),
         json!({"size": 4, "serverVersion": "5.0.9"}),
+        json!({"size": 4, "serverVersion": "4.0.17"}),
         json!({"size": 4, "serverVersion": "4.1.11"}),
         json!({"size": 4, "serverVersion": "4.1.11", "canaryUpgrade": true}),
         json!({"size": 4, "storageConfig": storage("2Gi")}),
         json!({"size": 4, "storageConfig": storage("1024Mi")}),
+        json!({"size": 4, "storageConfig": storage("512Mi")}),
         json!({"size": 4, "config": {"cassandra-yaml": {"num_tokens": 5, "data_file_directories": ["/tmp"]}}}),
     ];
     let mut world = World::with(&[("east", json!({"size": 4}))]);

@@ -2,23 +2,22 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use ballast_agent::cassandra::protocol::{self as agent, OrderState, Outcome, Phase, State};
+use ballast_agent::cassandra::protocol::{Chore, Operation, OrderState, Outcome};
 use ballast_cassandra_api::CassandraDatacenter;
 use ballast_control::{
-    Action, Object, ObjectRef, Plan, Settings, Subject, digest, directive::Directives, kind, secret,
+    Action, Object, ObjectRef, Plan, Settings, Subject, digest, directive::Directives, kind,
 };
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    credentials::{Certificates, Login},
     datacenter::{
         KIND,
         applied::Applied,
         edits,
         model::{self, Model},
-        observe::{Lock, Node, Observed},
+        observe::Observed,
         perform::Call,
         plan,
     },
@@ -34,6 +33,10 @@ pub struct World {
     pub lock: Option<usize>,
     /// Of `system_auth`. Empty while it has `SimpleStrategy`.
     pub factors: BTreeMap<String, u32>,
+    /// The pod at whose address the ring knows each node, by its volume's number.
+    pub ring: BTreeMap<u16, (String, usize)>,
+    /// The factor of a user's keyspace in the first datacenter.
+    pub user_factor: Option<u32>,
     /// Each Secret's version.
     pub secrets: BTreeMap<String, u32>,
     /// No volume is bound, and so no pod starts.
@@ -41,9 +44,12 @@ pub struct World {
     /// Every call and deletion.
     pub log: Vec<String>,
     pub directives: Directives,
+    /// The names of the tasks that were created.
+    pub tasks: Vec<String>,
+    pub now: Timestamp,
     founder: Option<usize>,
     roles_written: bool,
-    pods_made: u16,
+    made: u16,
 }
 
 pub struct Datacenter {
@@ -56,11 +62,11 @@ pub struct Datacenter {
 }
 
 pub struct Pod {
-    datacenter: usize,
-    number: u16,
-    template: Value,
+    pub datacenter: usize,
+    pub number: u16,
+    pub template: Value,
     pub progress: Progress,
-    operations: BTreeMap<String, Outcome>,
+    pub operations: BTreeMap<String, Outcome>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,18 +80,30 @@ pub enum Progress {
 #[derive(Default)]
 pub struct Volume {
     datacenter: usize,
-    labels: Value,
+    pub number: u16,
+    pub labels: Value,
     pub order: Option<OrderState>,
     pub tokens: Vec<String>,
-    /// Whether peers know its node.
-    joined: bool,
+    pub course: Course,
+    /// The release of Cassandra that last ran on it, and that of its snapshot.
+    pub release: String,
+    snapshot: Option<String>,
 }
 
-fn parse<T: DeserializeOwned>(value: Value) -> T {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Course {
+    #[default]
+    Staying,
+    Parked,
+    Leaving,
+    Left,
+}
+
+pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
-fn reference(kind: ballast_control::Kind, name: &str) -> ObjectRef {
+pub fn reference(kind: ballast_control::Kind, name: &str) -> ObjectRef {
     ObjectRef { kind, namespace: "db".into(), name: name.into(), uid: name.into() }
 }
 
@@ -107,8 +125,12 @@ impl World {
 
     /// Replaces the first datacenter's spec, which must be an edit that is accepted.
     pub fn edit(&mut self, spec: &Value) {
+        self.edit_manifest(&json!({"spec": spec}));
+    }
+
+    pub fn edit_manifest(&mut self, change: &Value) {
         let datacenter = &mut self.datacenters[0];
-        let resource = super::resource(&datacenter.model.name, &json!({"spec": spec}));
+        let resource = super::resource(&datacenter.model.name, change);
         let model = model::resolve(&resource, &Settings::default()).accepted().unwrap().clone();
         assert_eq!(edits::review(&datacenter.model, &model, &datacenter.applied), []);
         datacenter.before.get_or_insert(std::mem::replace(&mut datacenter.model, model));
@@ -118,13 +140,7 @@ impl World {
     pub fn settle(&mut self) -> String {
         for _ in 0..120 {
             let before = self.fingerprint();
-            for index in 0..self.datacenters.len() {
-                self.start_pass(index);
-                while self.take_step(index) {}
-            }
-            for pod in self.wanted_pods() {
-                self.advance(&pod);
-            }
+            self.round();
             if self.fingerprint() == before {
                 return std::mem::take(&mut self.log).join("\n");
             }
@@ -132,16 +148,27 @@ impl World {
         panic!("it never comes to rest: {:#?}", self.log);
     }
 
+    /// A pass of each datacenter, and then a stage of each pod.
+    pub fn round(&mut self) {
+        for index in 0..self.datacenters.len() {
+            self.start_pass(index);
+            while self.take_step(index) {}
+        }
+        for pod in self.wanted_pods() {
+            self.advance(&pod);
+        }
+    }
+
     fn fingerprint(&self) -> String {
         let applied: Vec<_> =
             self.datacenters.iter().map(|each| (&each.applied, &each.resource.status)).collect();
         let pods: Vec<_> = self.pods.values().map(|pod| (pod.number, pod.progress as u8)).collect();
-        digest(&json!([applied, pods, self.lock, self.log.len(), self.sets.len(), self.secrets]))
+        digest(&json!([applied, pods, self.lock, self.log.len(), self.sets.len(), self.secrets, self.ring]))
     }
 
     pub fn plan(&self, index: usize, observed: &Observed) -> Plan<Applied, Call> {
         let Datacenter { resource, model, before, applied, .. } = &self.datacenters[index];
-        let (reference, now) = (&reference(KIND, &model.name), Timestamp::UNIX_EPOCH);
+        let (reference, now) = (&reference(KIND, &model.name), self.now);
         plan::plan(
             &Subject {
                 reference,
@@ -176,8 +203,10 @@ impl World {
     /// False if there was none.
     pub fn take_step(&mut self, index: usize) -> bool {
         let Some(action) = self.datacenters[index].steps.pop_front() else { return false };
+        let before = self.wanted_pods();
         if matches!(&action, Action::Call(_))
             || matches!(&action, Action::Delete(gone) if gone.kind != kind::CONFIG_MAP)
+            || matches!(&action, Action::Create(made) if made.kind == crate::task::KIND)
         {
             self.log.push(action.to_string());
         }
@@ -185,13 +214,17 @@ impl World {
             Action::Apply(set) if set.kind == kind::STATEFUL_SET => {
                 drop(self.sets.insert(set.name().into(), (index, set)));
             }
+            Action::Create(task) if task.kind == crate::task::KIND => self.tasks.push(task.name().into()),
             Action::Create(_) => self.lock = self.lock.or(Some(index)),
-            Action::Delete(target) => self.delete(&target),
+            Action::Delete(target) | Action::Abandon(target) => self.delete(&target),
             Action::Call(call) if self.call(index, &call).is_none() => self.datacenters[index].steps.clear(),
             _ => {}
         }
         let wanted = self.wanted_pods();
         self.pods.retain(|name, _| wanted.contains(name));
+        for (pod, _) in self.ring.values().filter(|(pod, _)| before.contains(pod) && !wanted.contains(pod)) {
+            assert!(self.datacenters[index].model.stopped, "{pod} was stopped while it owned data");
+        }
         true
     }
 
@@ -200,8 +233,21 @@ impl World {
             kind::CONFIG_MAP => self.lock = None,
             kind::STATEFUL_SET => drop(self.sets.remove(&target.name)),
             kind::CLAIM => {
-                assert!(self.no_storage, "claim {} had a volume", target.name);
-                self.volumes.remove(&target.name[DATA_VOLUME.len() + 1..]);
+                let pod = &target.name[DATA_VOLUME.len() + 1..];
+                let Some(volume) =
+                    self.volumes.get(pod).filter(|volume| volume.number.to_string() == target.uid)
+                else {
+                    return;
+                };
+                let is_replaced = self.datacenters[volume.datacenter]
+                    .applied
+                    .members
+                    .get(pod)
+                    .is_some_and(|member| member.replaces.is_some());
+                let is_spare = volume.course == Course::Left || (is_replaced && self.down().eq([pod]));
+                assert!(self.no_storage || is_spare, "claim {} had data", target.name);
+                self.volumes.remove(pod);
+                self.pods.remove(pod);
             }
             kind::POD
                 if self.pods.get(&target.name).is_some_and(|pod| pod.number.to_string() == target.uid) =>
@@ -224,7 +270,15 @@ impl World {
                 volume.tokens = tokens;
                 assert_eq!(*self.founder.get_or_insert(index), index, "a second ring was founded");
             }
-            Call::Join { pod, seeds, .. } => {
+            Call::Join { pod, seeds, replaces } => {
+                let own = self.volumes.get(pod).map(|volume| volume.number);
+                let dead =
+                    self.ring.iter().find(|(number, (other, _))| other == pod && Some(**number) != own);
+                let is_in = own.is_some_and(|number| self.ring.contains_key(&number));
+                assert!(
+                    is_in || replaces.as_ref() == dead.map(|_| pod),
+                    "{pod} joins beside its predecessor"
+                );
                 assert!(self.roles_written && !seeds.is_empty(), "{pod} has no ring to join");
                 self.order(pod, false, seeds)?;
                 let unfinished = self
@@ -236,10 +290,12 @@ impl World {
             }
             Call::Replicate { pod, factors } => {
                 self.in_ring(pod)?;
-                assert!(
-                    self.factors.iter().all(|(name, factor)| factors.get(name) >= Some(factor)),
-                    "a factor fell"
-                );
+                let members = self.datacenters[index].applied.members.values();
+                let staying =
+                    u32::try_from(members.filter(|member| member.retiring.is_none()).count()).unwrap();
+                let is_kept =
+                    |(name, factor): (&String, &u32)| factors.get(name) >= Some(factor.min(&staying));
+                assert!(self.factors.iter().all(is_kept), "a factor fell");
                 self.factors.clone_from(factors);
             }
             Call::WriteRoles { pod, id } => {
@@ -247,10 +303,49 @@ impl World {
                 assert!(!self.factors.is_empty(), "roles were written to one replica");
                 self.roles_written = true;
             }
+            Call::Start { pod, id, operation } => self.start(pod, id, operation)?,
+            Call::Park { pod, parked } => {
+                assert!(!parked || self.down().all(|other| other == pod), "{pod} was stopped beside another");
+                let live = self.pods.get_mut(pod)?;
+                live.progress = Progress::AgentUp;
+                self.volumes.get_mut(pod)?.course = if *parked { Course::Parked } else { Course::Staying };
+            }
             Call::Switch { .. } => panic!("no node is in a restore"),
             Call::Open { pods } => pods.iter().try_for_each(|pod| self.open(index, pod))?,
         }
         Some(())
+    }
+
+    fn start(&mut self, pod: &str, id: &str, operation: &Operation) -> Option<()> {
+        let is_done = matches!(operation, Operation::Maintain { chore: Chore::Snapshot { .. } });
+        let outcome = if is_done { Outcome::Done } else { Outcome::Running };
+        self.in_ring(pod)?.operations.insert(id.into(), outcome);
+        let is_busy = |(other, volume): (&String, &Volume)| {
+            other != pod
+                && (volume.course == Course::Leaving
+                    || volume.order.as_ref().is_some_and(|order| !order.done))
+        };
+        assert!(is_done || !self.volumes.iter().any(is_busy), "{pod} leaves beside another change");
+        let volume = self.volumes.get_mut(pod)?;
+        if is_done {
+            volume.snapshot = Some(volume.release.clone());
+        } else if volume.course == Course::Staying {
+            volume.course = Course::Leaving;
+        }
+        Some(())
+    }
+
+    /// The pods whose nodes the ring lists as down.
+    pub fn down(&self) -> impl Iterator<Item = &str> {
+        self.ring
+            .iter()
+            .filter(|(number, (pod, _))| !self.is_up(**number, pod))
+            .map(|(_, (pod, _))| pod.as_str())
+    }
+
+    pub fn is_up(&self, number: u16, pod: &str) -> bool {
+        self.pods.get(pod).is_some_and(|pod| pod.progress == Progress::InRing)
+            && self.volumes[pod].number == number
     }
 
     fn order(&mut self, pod: &str, founding: bool, seeds: &[std::net::IpAddr]) -> Option<&mut Volume> {
@@ -270,10 +365,13 @@ impl World {
 
     fn open(&mut self, index: usize, pod: &str) -> Option<()> {
         self.in_ring(pod)?;
-        let own =
-            || self.volumes.values().filter(|volume| volume.datacenter == index && volume.order.is_some());
+        let is_own = |volume: &&Volume| volume.datacenter == index && volume.course != Course::Left;
+        let own = || self.volumes.values().filter(is_own).filter(|volume| volume.order.is_some());
         assert!(self.roles_written, "cassandra/cassandra could log in to {pod}");
-        assert!(own().all(|volume| volume.joined), "{pod} was opened before the ring was whole");
+        assert!(
+            own().all(|volume| self.ring.contains_key(&volume.number)),
+            "{pod} was opened before the ring was whole"
+        );
         let factor = self.factors[&self.datacenters[index].model.node.datacenter];
         assert_eq!(factor as usize, own().count().min(3), "{pod} was opened with too few replicas");
         self.volumes.get_mut(pod)?.order.as_mut()?.done = true;
@@ -294,11 +392,11 @@ impl World {
         let (datacenter, template) = (*datacenter, set.body["spec"]["template"].clone());
         let labels = template["metadata"]["labels"].clone();
         let addresses: Vec<_> = self.pods.values().map(Pod::address).collect();
-        let volume =
-            self.volumes.entry(name.into()).or_insert(Volume { datacenter, labels, ..Volume::default() });
+        self.made += u16::from(!self.pods.contains_key(name));
+        let new = Volume { datacenter, labels, number: self.made, ..Volume::default() };
+        let volume = self.volumes.entry(name.into()).or_insert(new);
         let Some(pod) = self.pods.get_mut(name) else {
-            self.pods_made += 1;
-            let (number, progress, operations) = (self.pods_made, Progress::Scheduled, BTreeMap::new());
+            let (number, progress, operations) = (self.made, Progress::Scheduled, BTreeMap::new());
             return drop(
                 self.pods.insert(name.into(), Pod { datacenter, number, template, progress, operations }),
             );
@@ -311,121 +409,37 @@ impl World {
                 pod.progress = Progress::CrashLoop;
             }
             Progress::Scheduled => pod.progress = Progress::AgentUp,
-            Progress::AgentUp if volume.order.as_ref().is_some_and(finds_seeds) => {
-                (pod.progress, volume.joined) = (Progress::InRing, true);
+            Progress::InRing
+                if volume.course == Course::Leaving && pod.operations.contains_key("decommission") =>
+            {
+                (pod.progress, volume.course) = (Progress::AgentUp, Course::Left);
+                self.ring.remove(&volume.number);
+            }
+            // A node that restarts while it leaves is back in the ring.
+            Progress::AgentUp
+                if matches!(volume.course, Course::Staying | Course::Leaving)
+                    && volume.order.as_ref().is_some_and(finds_seeds) =>
+            {
+                let image = pod.template["spec"]["containers"][0]["image"].as_str().unwrap();
+                let release = image.split_once("cassandra:").map_or("4.1.10", |(_, release)| release);
+                let before = std::mem::replace(&mut volume.release, release.into());
+                let is_upgraded = !before.is_empty() && model::series(&before) != model::series(release);
+                assert!(
+                    !is_upgraded || volume.snapshot == Some(before),
+                    "{name} was upgraded without a snapshot"
+                );
+                (pod.progress, volume.course) = (Progress::InRing, Course::Staying);
+                self.ring.retain(|_, (other, _)| other != name);
+                self.ring.insert(volume.number, (name.into(), datacenter));
             }
             _ => {}
-        }
-    }
-
-    pub fn observe(&self, index: usize) -> Observed {
-        let model = &self.datacenters[index].model;
-        let login = |name: &str, superuser| {
-            let mut body = secret::object("db", name, &[("username", name), ("password", "hunter2")]).body;
-            let live = self.secrets.get(name).map(|version| {
-                body["metadata"]["resourceVersion"] = json!(version.to_string());
-                parse(body)
-            });
-            Login::read(live.as_ref(), name, superuser, "spec.secret")
-        };
-        let users = model.users.iter().map(|(name, superuser)| login(name, *superuser));
-        let certificates =
-            Certificates { authority: String::new(), identity: String::new(), renew_at: Timestamp::MAX };
-        let nodes = |own: bool| {
-            let pods = self.pods.iter().filter(move |(_, pod)| (pod.datacenter == index) == own);
-            pods.map(|(name, pod)| (name.clone(), self.node(name, pod)))
-        };
-        let claim = |(pod, volume): (&String, &Volume)| {
-            let metadata = json!({"name": format!("{DATA_VOLUME}-{pod}"), "labels": volume.labels});
-            parse(
-                json!({"metadata": metadata, "spec": {"volumeName": if self.no_storage { "" } else { pod }}}),
-            )
-        };
-        Observed {
-            lock: match self.lock {
-                None => Lock::Free,
-                Some(holder) if holder == index => Lock::Ours(reference(kind::CONFIG_MAP, "lock")),
-                Some(holder) => {
-                    Lock::HeldBy(format!("CassandraDatacenter {}", self.datacenters[holder].model.name))
-                }
-            },
-            sets: self
-                .sets
-                .values()
-                .filter(|(owner, _)| *owner == index)
-                .map(|(_, set)| live_set(set))
-                .collect(),
-            nodes: nodes(true).collect(),
-            siblings: nodes(false).map(|(_, node)| node).collect(),
-            claims: self.volumes.iter().map(claim).collect(),
-            certificates: self.secrets.contains_key("shop-agent-tls").then_some(certificates),
-            superuser_secret_exists: self.secrets.contains_key(&model.superuser.secret),
-            logins: [login(&model.superuser.secret, true)].into_iter().chain(users).collect(),
-            ..Observed::default()
-        }
-    }
-
-    fn node(&self, name: &str, pod: &Pod) -> Node {
-        let order = self.volumes[name].order.clone();
-        let phase = match (pod.progress, &order) {
-            (Progress::Scheduled | Progress::CrashLoop, _) => Phase::Unknown,
-            (_, None) => Phase::Empty,
-            (Progress::AgentUp, _) => Phase::Starting,
-            (_, Some(order)) if order.done => Phase::Serving,
-            _ => Phase::Closed,
-        };
-        let node = (pod.progress == Progress::InRing).then(|| self.ring_seen_by(name));
-        let state = State { phase, order, node, operations: pod.operations.clone(), ..State::default() };
-        let mut live = pod.template.clone();
-        let owner = json!({"uid": set_of(name), "controller": true});
-        live["metadata"]["labels"]["controller-revision-hash"] = json!(digest(&pod.template));
-        let metadata = json!({"name": name, "uid": pod.number.to_string(), "ownerReferences": [owner]});
-        let ready =
-            json!({"type": "Ready", "status": if phase == Phase::Serving { "True" } else { "False" }});
-        let reason = if pod.progress == Progress::CrashLoop { "ErrImagePull" } else { "" };
-        let container = json!({"name": "cassandra", "state": {"waiting": {"reason": reason}}});
-        let status = json!({"podIP": pod.address(), "conditions": [ready], "containerStatuses": [container]});
-        ballast_control::merge::overlay(&mut live, &json!({"metadata": metadata, "status": status}));
-        Node {
-            pod: parse(live),
-            answer: (phase != Phase::Unknown).then_some(state).ok_or(String::new()),
-            client: None,
-        }
-    }
-
-    fn ring_seen_by(&self, name: &str) -> agent::Node {
-        let member = |(name, _): (&String, &Volume)| {
-            let up = self.pods.get(name).is_some_and(|pod| pod.progress == Progress::InRing);
-            (
-                name.clone(),
-                agent::Member { address: name.clone(), up, normal: true, ..agent::Member::default() },
-            )
-        };
-        let simple = [("replication_factor".into(), 1)].into();
-        agent::Node {
-            host_id: name.into(),
-            members: self.volumes.iter().filter(|(_, volume)| volume.joined).map(member).collect(),
-            keyspaces: [(
-                "system_auth".into(),
-                if self.factors.is_empty() { simple } else { self.factors.clone() },
-            )]
-            .into(),
-            ..agent::Node::default()
         }
     }
 }
 
 impl Pod {
-    fn address(&self) -> std::net::IpAddr {
+    pub fn address(&self) -> std::net::IpAddr {
         let [high, low] = self.number.to_be_bytes();
         [10, 0, high, low].into()
     }
-}
-
-fn live_set(set: &Object) -> ballast_control::live::StatefulSet {
-    let mut live = set.body.clone();
-    live["metadata"]["uid"] = json!(set.name());
-    live["metadata"]["annotations"][ballast_control::DIGEST_ANNOTATION] = json!("ours");
-    live["status"]["updateRevision"] = json!(digest(&live["spec"]["template"]));
-    parse(live)
 }
