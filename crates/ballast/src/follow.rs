@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use kube::{
     Api, Client,
-    api::{DynamicObject, PostParams},
+    api::{DynamicObject, Patch, PatchParams, PostParams},
     runtime::{WatchStreamExt, watcher::watch_object},
 };
 use serde_json::{Value, json};
@@ -75,6 +75,11 @@ impl Place {
 
     pub async fn find(&self, kind: Kind, name: &str) -> Result<Option<Value>> {
         Ok(self.api(kind).get_opt(name).await.map_err(plain)?.map(|object| json!(object)))
+    }
+
+    pub async fn annotate(&self, kind: Kind, name: &str, annotations: Value) -> Result<()> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        self.api(kind).patch(name, &PatchParams::default(), &patch).await.map(drop).map_err(plain)
     }
 
     /// `has_ended` is asked about the status.

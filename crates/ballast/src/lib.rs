@@ -11,6 +11,7 @@ pub mod install;
 mod operator;
 mod options;
 mod render;
+mod repair;
 mod rules;
 pub mod systems;
 pub mod webhook;
@@ -49,6 +50,9 @@ enum Command {
     Backup(Box<backup::Backup>),
     /// Restore a backup of Cassandra or etcd.
     Restore(backup::Restore),
+    /// Start, pause and show repairs of Cassandra.
+    #[command(subcommand)]
+    Repair(repair::Repair),
     /// Write a support archive, without secrets.
     Report(daily::Report),
     /// Turn k8ssandra 1.x Helm values, or dated manifests, into current manifests.
@@ -130,6 +134,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Restart(restart) => runtime()?.block_on(restart.run())?,
         Command::Replace(replace) => runtime()?.block_on(replace.run())?,
         Command::Recover(recover) => runtime()?.block_on(recover.run())?,
+        Command::Repair(repair) => runtime()?.block_on(repair.run())?,
         Command::Report(report) => runtime()?.block_on(report.run())?,
         Command::Convert(convert) => return convert.run(),
         Command::Completions { shell } => {

@@ -10,7 +10,7 @@ use crate::follow::Place;
 use crate::{daily::resource::Resource, rules::text};
 
 /// Their namespace, and their names.
-pub(super) async fn datacenters(reader: &Reader, resource: &Resource) -> Result<(String, Vec<String>)> {
+pub(crate) async fn datacenters(reader: &Reader, resource: &Resource) -> Result<(String, Vec<String>)> {
     let (namespace, name) = (&resource.metadata.namespace, &resource.metadata.name);
     if resource.kind == "CassandraDatacenter" {
         return Ok((namespace.clone(), vec![name.clone()]));
@@ -40,7 +40,7 @@ async fn only_datacenter(place: &mut Place, resource: &Resource) -> Result<Strin
     }
 }
 
-fn unique(verb: &str) -> String {
+pub(crate) fn unique(verb: &str) -> String {
     format!("{}-{}", timed(verb), &secret::password().to_lowercase()[..4])
 }
 

@@ -1,7 +1,7 @@
 //! `ballast backup` and `ballast restore`. In a cluster they create the same resources as a user would.
 
 mod bucket;
-mod cassandra;
+pub(crate) mod cassandra;
 mod etcd;
 
 use anyhow::{Result, bail, ensure};

@@ -10,13 +10,12 @@ use ballast_control::{
     live::Bare,
 };
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::resource::{Resource, Target, UNSEEN};
 use crate::{
-    connection::{Connection, plain},
+    connection::Connection,
     follow::{Bar, Place, confirm},
     print,
 };
@@ -178,13 +177,7 @@ impl Cluster {
     }
 
     async fn annotate(&self, annotations: Value) -> Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        self.place
-            .api(self.kind)
-            .patch(&self.name, &PatchParams::default(), &patch)
-            .await
-            .map(drop)
-            .map_err(plain)
+        self.place.annotate(self.kind, &self.name, annotations).await
     }
 
     /// An earlier refusal is cleared first, so that it is not taken for this one's.

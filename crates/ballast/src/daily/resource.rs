@@ -78,6 +78,10 @@ impl Resource {
         found.with_context(|| format!("{} is no database", self.title()))
     }
 
+    pub fn is_cassandra(&self) -> bool {
+        matches!(self.kind.as_str(), "K8ssandraCluster" | "CassandraDatacenter")
+    }
+
     pub fn title(&self) -> String {
         format!("{}/{}", self.kind, self.metadata.name)
     }
