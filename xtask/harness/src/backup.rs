@@ -22,7 +22,10 @@ impl Namespace {
     pub async fn wait_ended(&self, kind: Kind, name: &str) -> Result<Value> {
         let has_ended = |job: &Value| {
             let status = &job["status"];
-            status["finishTime"].is_string() || status["phase"] == "Complete" || status["phase"] == "Failed"
+            status["finishTime"].is_string()
+                || status["completionTime"].is_string()
+                || status["phase"] == "Complete"
+                || status["phase"] == "Failed"
         };
         self.wait(kind, name, "end", has_ended).await
     }

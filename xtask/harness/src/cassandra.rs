@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub use scylla::statement::Consistency;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
+    statement::Statement,
     value::{CqlValue, Row},
 };
 
@@ -100,10 +101,10 @@ impl Cql {
     }
 
     pub async fn put(&self, key: &str, value: &str) -> Result<()> {
-        Box::pin(
-            self.session.query_unpaged("INSERT INTO sample.pairs (key, value) VALUES (?, ?)", (key, value)),
-        )
-        .await?;
+        // The driver then tries another node when its connection closes, as applications have it do.
+        let mut insert = Statement::new("INSERT INTO sample.pairs (key, value) VALUES (?, ?)");
+        insert.set_is_idempotent(true);
+        Box::pin(self.session.query_unpaged(insert, (key, value))).await?;
         Ok(())
     }
 
@@ -115,6 +116,6 @@ impl Cql {
     }
 }
 
-fn row(number: usize) -> (String, String) {
+pub fn row(number: usize) -> (String, String) {
     (format!("key-{number}"), ballast_control::digest(&number.into()))
 }

@@ -13,6 +13,7 @@ pub mod operator;
 mod program;
 pub mod recovery;
 mod report;
+pub mod stand_in;
 pub mod store;
 mod wait;
 

@@ -4,28 +4,16 @@
 use anyhow::{Result, ensure};
 use ballast_harness::{
     finding,
-    kind::{self, ETCD_V1ALPHA2, Kind, TENANT},
-    kubectl, manifests, run,
+    kind::{self, ETCD_V1ALPHA2, Kind, PROBE, TENANT},
+    manifests,
+    stand_in::install,
 };
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use crate::{namespace, rig::Rig};
 
 const CERTIFICATE: Kind = Kind::new("cert-manager.io/v1", "Certificate", "certificates");
-const PROBE: Kind = Kind::new("monitoring.coreos.com/v1", "Probe", "probes");
 const PROMETHEUS: Kind = Kind::new("monitoring.coreos.com/v1", "Prometheus", "prometheuses");
-
-async fn install(kind: Kind) -> Result<()> {
-    let name = format!("{}.{}", kind.plural, kind.group());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": {
-        "group": kind.group(), "scope": "Namespaced", "names": {"kind": kind.name, "plural": kind.plural},
-        "versions": [{"name": kind.version(), "served": true, "storage": true, "schema": schema}],
-    }});
-    run(Command::new("kubectl").args(["apply", "--filename=-"]), &crd.to_string()).await?;
-    ballast_harness::eventually("the CRD", async || kubectl(&["get", &name]).await.map(drop)).await
-}
 
 #[tokio::test]
 async fn cert_manager_is_asked_for_each_of_etcds_secrets() -> Result<()> {

@@ -9,7 +9,7 @@ use ballast_harness::{
 };
 use serde_json::{Value, json};
 
-use super::{expect_return, expect_service, first_pod, found, jvm_flags, version};
+use super::{expect_return, expect_service, first_pod, found, jvm_flags, tasks, version};
 
 /// Two racks, with every kind of setting in `config` and in the pod.
 async fn runs(namespace: &Namespace, image: &str) -> Result<Value> {
@@ -50,6 +50,7 @@ async fn runs(namespace: &Namespace, image: &str) -> Result<Value> {
     let pod = first_pod(namespace).await?;
     let said = namespace.exec(name(&pod), "cassandra", &["sh", "-c", "echo $ADDED; nodetool status"]).await?;
     ensure!(said.starts_with("yes\n") && said.matches("\nUN ").count() == 2, "{said}");
+    tasks::run_each_command(namespace, &cql, image).await?;
     Ok(datacenter)
 }
 

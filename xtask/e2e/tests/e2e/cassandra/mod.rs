@@ -2,7 +2,10 @@
 
 mod clusters;
 mod datacenters;
+mod repairs;
 mod seeds;
+mod tasks;
+mod topology;
 
 use std::time::Duration;
 
@@ -12,12 +15,41 @@ use ballast_harness::{
     cassandra::{Cql, PODS},
     kind::{self, Kind},
     load_image,
-    manifests::name,
+    manifests::{self, name},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
+
+/// The example's.
+const SECRET: &str = "demo-superuser";
 
 pub fn version(image: &str) -> &str {
     image.trim_start_matches("cassandra:")
+}
+
+fn example(image: &str) -> Result<Value> {
+    let mut cluster = manifests::example("cassandra.yaml")?.remove(0);
+    cluster["spec"]["cassandra"]["serverVersion"] = json!(version(image));
+    Ok(cluster)
+}
+
+/// The example in one rack, with nodes that may share a machine and wait 5 s for gossip where the defaults are 30 and 60.
+fn cluster(image: &str, size: usize) -> Result<Value> {
+    let mut cluster = example(image)?;
+    let cassandra = &mut cluster["spec"]["cassandra"];
+    cassandra["datacenters"] = sized(size);
+    cassandra["softPodAntiAffinity"] = json!(true);
+    let options = &mut cassandra["config"]["jvmOptions"];
+    options["cassandra_ring_delay_ms"] = json!(5000);
+    options["additionalOptions"] = json!(["-Dcassandra.broadcast_interval_ms=5000"]);
+    Ok(cluster)
+}
+
+fn sized(size: usize) -> Value {
+    json!([{"metadata": {"name": "dc1"}, "size": size}])
+}
+
+async fn edit(namespace: &Namespace, settings: Value) -> Result<Value> {
+    namespace.patch(kind::K8SSANDRA_CLUSTER, "demo", json!({"spec": {"cassandra": settings}})).await
 }
 
 /// Applies the resource and waits until it is ready, trying Cassandra's default login on every pod all the while.

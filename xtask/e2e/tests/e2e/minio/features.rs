@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    BOUNDED_CLASS, eventually,
+    BOUNDED_CLASS, Namespace, eventually,
     kind::{self, TENANT},
     manifests,
     minio::{ALIAS, Login, Mc},
-    test,
+    stand_in, test,
 };
 use serde_json::{Value, json};
 
@@ -34,6 +34,7 @@ async fn buckets_get_names_claims_grow_and_a_second_tenant_shares_the_namespace(
     second["metadata"]["name"] = json!("second");
     test("features", async |namespace| {
         prepare(namespace).await?;
+        stand_in::install(kind::PROBE).await?;
         namespace.apply(&manifest).await?;
         let status = namespace.wait_ready(TENANT, NAME).await?;
         ensure!(
@@ -63,6 +64,7 @@ async fn buckets_get_names_claims_grow_and_a_second_tenant_shares_the_namespace(
                 == "text"
         );
         ensure!(namespace.get(kind::SERVICE, "store-hl").await?["spec"]["clusterIP"] == "None");
+        scrape(namespace, &http).await?;
 
         pools[0]["volumeClaimTemplate"]["spec"]["resources"]["requests"]["storage"] = json!("500Mi");
         edit(namespace, json!({"pools": pools})).await?;
@@ -83,4 +85,18 @@ async fn buckets_get_names_claims_grow_and_a_second_tenant_shares_the_namespace(
         eventually("rest", async || expect_rest(namespace).await).await
     })
     .await
+}
+
+/// Does what Prometheus would with the tenant's Probe.
+async fn scrape(namespace: &Namespace, http: &reqwest::Client) -> Result<()> {
+    let probe = namespace.wait(kind::PROBE, "store-minio-0", "exist", |_| true).await?;
+    let [scheme, host, path] =
+        ["scheme", "url", "path"].map(|key| probe["spec"]["prober"][key].as_str().unwrap_or_default());
+    // A pod's resolver would add the cluster's domain.
+    let request = || http.get(format!("{scheme}://{}{path}", host.replace(".svc:", ".svc.cluster.local:")));
+    let token = namespace.secret("store-prometheus", "token").await?;
+    let metrics = request().bearer_auth(token).send().await?.error_for_status()?.text().await?;
+    ensure!(metrics.contains("minio_cluster_"), "{metrics}");
+    ensure!(request().send().await?.status() == 403, "the metrics need no token");
+    Ok(())
 }
