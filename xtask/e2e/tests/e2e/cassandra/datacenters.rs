@@ -64,6 +64,7 @@ async fn on_3_11_it_runs_and_outlives_its_resource() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn on_4_0_it_runs() -> Result<()> {
     test_alone("datacenter-4-0", async |namespace| runs(namespace, images::CASSANDRA_4_0).await.map(drop))
         .await

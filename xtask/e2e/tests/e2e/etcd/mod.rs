@@ -101,6 +101,7 @@ async fn comes_back_with_its_data(namespace: &Namespace, kind: Kind, seed: u64) 
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn v1alpha1_on_claims_outlives_its_resource_and_the_operator() -> Result<()> {
     test_alone("aenix-again", async |namespace| comes_back_with_its_data(namespace, ETCD_V1ALPHA1, 10).await)
         .await
@@ -136,6 +137,7 @@ async fn changes_under_load(
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn v1alpha1_grows_shrinks_and_rolls() -> Result<()> {
     let edits = [
         (json!({"replicas": 4}), 4),

@@ -33,6 +33,7 @@ async fn expect_rotation(namespace: &Namespace, kind: Kind, secret: &str) -> Res
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn ballast_issues_in_cert_managers_place_and_changes_the_password_and_the_peers_ca() -> Result<()> {
     let issuer = json!({"name": "absent"});
     let spec = json!({

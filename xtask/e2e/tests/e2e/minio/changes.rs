@@ -16,6 +16,7 @@ use super::{NAME, edit, example, prepare, root, start};
 use crate::expect_rest;
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn a_tenant_takes_a_bucket_and_a_pool_and_gives_up_its_first_pool_once_that_is_empty() -> Result<()> {
     test("pools", async |namespace| {
         let first = start(namespace, (1, 2), json!({})).await?["spec"]["pools"][0].take();
