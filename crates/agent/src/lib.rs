@@ -24,6 +24,8 @@ pub enum Command {
     EtcdRestart(etcd::recovery::Restart),
     /// Check the drives of a MinIO server, and wait for its peers' names.
     MinioPrepare(minio::Prepare),
+    /// Wait until a restarted MinIO server can write as its peers can.
+    MinioRejoin(minio::Rejoin),
 }
 
 /// Runs one subcommand. The agent chooses its own runtime, since it must stay small beside a database.
@@ -35,6 +37,7 @@ pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
         Command::Etcd(launch) => launch.run(),
         Command::EtcdRestart(restart) => restart.run(),
         Command::MinioPrepare(prepare) => prepare.run(),
+        Command::MinioRejoin(rejoin) => rejoin.run(),
     }
 }
 

@@ -19,6 +19,10 @@ use crate::model::{
 pub const PEERS_ANNOTATION: &str = "ballast.dev/minio-peers";
 pub const TLS_CONSOLE_PORT: u16 = 9443;
 const USER: u32 = 1000;
+const AGENT_VOLUME: &str = "ballast-agent";
+const AGENT_DIR: &str = "/run/ballast";
+/// MinIO's DNS cache and the cluster's each keep an address for 30 s by default.
+const SECONDS_TO_REJOIN: u64 = 90;
 
 pub fn template(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapshot) -> Value {
     let (spec, own) = (&model.spec, &pool.spec.pod);
@@ -45,6 +49,7 @@ pub fn template(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapsh
             .collect()
     };
     let volumes = spec.additional_volumes.iter().chain(&side_cars.volumes).map(|volume| json!(volume));
+    let agent = agent_mount(model).map(|_| json!({"name": AGENT_VOLUME, "emptyDir": {}}));
     let mut template = json!({
         "metadata": {"labels": labels, "annotations": annotations},
         "spec": {
@@ -63,7 +68,7 @@ pub fn template(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapsh
             "topologySpreadConstraints": unless_empty(&own.topology_spread_constraints),
             "initContainers": ([users(&spec.init_containers), vec![prepare(model, pool, &security)]].concat()),
             "containers": ([vec![server], users(&side_cars.containers)].concat()),
-            "volumes": ([certificates].into_iter().chain(volumes).collect::<Vec<_>>()),
+            "volumes": ([certificates].into_iter().chain(agent).chain(volumes).collect::<Vec<_>>()),
         },
     });
     pod::finish(&mut template, &model.settings);
@@ -141,6 +146,7 @@ fn server(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapshot, se
     });
     let mut mounts = drive_mounts(model, pool);
     mounts.push(json!({"name": model.certificates_volume(), "mountPath": CERTS_DIR, "readOnly": true}));
+    mounts.extend(agent_mount(model));
     mounts.extend(spec.additional_volume_mounts.iter().map(|mount| json!(mount)));
     json!({
         "name": SERVER_CONTAINER,
@@ -154,10 +160,28 @@ fn server(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapshot, se
         "resources": pool.spec.pod.resources,
         "readinessProbe": spec.readiness.clone().filter(|probe| is_set(probe)).map_or(listening, Value::from),
         "livenessProbe": spec.liveness.as_ref().filter(|probe| is_set(probe)),
-        "startupProbe": spec.startup.as_ref().filter(|probe| is_set(probe)),
+        "startupProbe": spec.startup.clone().filter(|probe| is_set(probe)).map(Value::from).or(agent_mount(model).map(|_| rejoining(model))),
         "lifecycle": spec.lifecycle.as_ref().filter(|hooks| is_set(hooks)),
         "securityContext": security.container,
         "terminationMessagePolicy": "FallbackToLogsOnError",
+    })
+}
+
+/// Only the startup probe needs the agent, and only a server with peers has that.
+fn agent_mount(model: &Model) -> Option<Value> {
+    model.is_distributed().then(|| json!({"name": AGENT_VOLUME, "mountPath": AGENT_DIR}))
+}
+
+fn rejoining(model: &Model) -> Value {
+    let scheme = model.tls.scheme();
+    let own = format!("{scheme}://127.0.0.1:{PORT}");
+    let others = format!("{scheme}://{}:{}", model.full_name(&model.own_service()), s3_port(model));
+    let (agent, limit) = (format!("{AGENT_DIR}/ballast"), format!("--seconds={SECONDS_TO_REJOIN}"));
+    json!({
+        "exec": {"command": [agent, "agent", "minio-rejoin", limit, own, others]},
+        "periodSeconds": 1,
+        "timeoutSeconds": 2 * SECONDS_TO_REJOIN,
+        "failureThreshold": 60,
     })
 }
 
@@ -223,11 +247,12 @@ fn environment(model: &Model, pool: &Pool, applied: &Applied, snapshot: &Snapsho
 fn prepare(model: &Model, pool: &Pool, security: &Security) -> Value {
     let mut arguments = vec!["minio-prepare".to_owned(), format!("--sub-path={}", model.paths.sub)];
     arguments.extend(model.paths.mounts(pool.shape.volumes).iter().map(|mount| format!("--drive={mount}")));
+    arguments.extend(agent_mount(model).map(|_| format!("--install={AGENT_DIR}")));
     arguments.extend(model.pod_names().filter(|_| model.is_distributed()).map(|pod| model.pod_host(&pod)));
     let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
     let mut container = pod::agent_container(INIT_CONTAINER, &arguments, &model.settings);
     container["securityContext"] = security.container.clone();
-    container["volumeMounts"] = json!(drive_mounts(model, pool));
+    container["volumeMounts"] = drive_mounts(model, pool).into_iter().chain(agent_mount(model)).collect();
     // The server's own cost the pod nothing more, and satisfy a quota and keep its class of service.
     let asked = model.spec.side_cars.as_ref().and_then(|side_cars| side_cars.resources.as_ref());
     container["resources"] =

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::names;
+use crate::{install::Install, names};
 
 /// Before the list of such drives, each with its fault in brackets.
 pub const UNUSABLE: &str = "these drives cannot be written: ";
@@ -28,6 +28,9 @@ pub struct Prepare {
     /// The directory on each drive that holds the data.
     #[arg(long, default_value = "")]
     sub_path: String,
+    /// The directory to copy this binary into.
+    #[arg(long)]
+    install: Option<PathBuf>,
     /// The full names of all the servers.
     peers: Vec<String>,
 }
@@ -37,6 +40,9 @@ impl Prepare {
         let is_formatted = self.is_formatted()?;
         if !is_formatted {
             self.check_writable()?;
+        }
+        if let Some(directory) = self.install {
+            Install { directory, jars: false }.run()?;
         }
         let limit = if is_formatted { WAIT_TO_RESTART } else { WAIT_TO_FORMAT };
         if !self.peers.is_empty() {
@@ -102,7 +108,7 @@ mod tests {
             std::fs::write(drive.path().join(directory).join(FORMAT_FILE), "{}")?;
         }
         let drives = vec![replaced.path().into(), drive.path().into()];
-        Prepare { drives, sub_path: sub_path.into(), peers: Vec::new() }.is_formatted()
+        Prepare { drives, sub_path: sub_path.into(), install: None, peers: Vec::new() }.is_formatted()
     }
 
     #[test]
