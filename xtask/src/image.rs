@@ -118,7 +118,7 @@ fn shim() -> Result<PathBuf> {
         let classes = tempfile::tempdir_in(folder)?;
         compile_shim(classes.path())?;
         cmd!(
-            tools::java(17)?.join("bin/jar"),
+            host::JAVAC.find()?.with_file_name("jar"),
             "--create",
             "--date=2000-01-01T00:00:00Z",
             "--manifest=MANIFEST.MF"
@@ -133,8 +133,9 @@ fn shim() -> Result<PathBuf> {
     Ok(folder.join("shim.jar"))
 }
 
+/// For Java 8, which Cassandra 3.11 needs. `-options` is the warning that this target is old.
 pub fn compile_shim(into: &Path) -> Result<()> {
-    cmd!(tools::java(17)?.join("bin/javac"), "--release=8", "-Xlint:all", "-Werror", "-d", into)
+    cmd!(host::JAVAC.find()?, "--release=8", "-Xlint:all,-options", "-Werror", "-d", into)
         .args(SHIM_SOURCES)
         .current_dir(files::checkout().join(SHIM))
         .run()

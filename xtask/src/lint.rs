@@ -3,11 +3,11 @@
 use std::{path::PathBuf, process::Command};
 
 use anyhow::Result;
-use ballast_sandbox::{cache, cmd, files, process::Run, tools};
+use ballast_sandbox::{cache, cmd, files, host, process::Run, tools};
 
 use crate::image::{self, SHIM, SHIM_SOURCES};
 
-const CHECKSTYLE: &str = "com.puppycrawl.tools:checkstyle:10.26.1";
+const CHECKSTYLE: &str = "com.puppycrawl.tools:checkstyle:14.4.0";
 /// Hadolint would need a Haskell toolchain, and `BuildKit`'s checks a Docker engine.
 const DOCKERFILE_LINTER: &str = "dockerfile-roast@1.7.0";
 const SHELL_SCRIPTS: [&str; 5] = [
@@ -46,7 +46,7 @@ fn java() -> Result<()> {
     let jars =
         cache::entry("tools/checkstyle", CHECKSTYLE, |folder| tools::maven(&[CHECKSTYLE.into()], folder))?;
     cmd!(
-        tools::java(17)?.join("bin/java"),
+        host::JAVAC.find()?.with_file_name("java"),
         "-classpath",
         jars.join("*"),
         "com.puppycrawl.tools.checkstyle.Main"

@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
 use anyhow::{Context, Result};
@@ -23,14 +22,14 @@ pub struct Install {
 }
 
 impl Install {
-    pub fn run(&self) -> Result<ExitCode> {
+    pub fn run(&self) -> Result<()> {
         self.copy(&std::env::current_exe()?, "ballast")?;
         if self.jars {
             for jar in [JOLOKIA_JAR, SHIM_JAR] {
                 self.copy(&Path::new(JAR_DIR).join(jar), jar)?;
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
     /// Goes through a rename, since an init container may run again over a copy that is in use.

@@ -31,7 +31,7 @@ pub enum Command {
 /// Runs one subcommand. The agent chooses its own runtime, since it must stay small beside a database.
 pub fn run(command: Command) -> anyhow::Result<std::process::ExitCode> {
     match command {
-        Command::Install(install) => install.run(),
+        Command::Install(install) => install.run().map(|()| std::process::ExitCode::SUCCESS),
         Command::Cassandra(command) => command.run(),
         Command::WaitForNames(wait) => wait.run(),
         Command::Etcd(launch) => launch.run(),

@@ -81,7 +81,7 @@ pub fn parse(text: &str) -> Result<Vec<Value>, Unreadable> {
 /// Text copied from a web page often has no-break spaces, which YAML takes for letters.
 fn invisible_cause(text: &str) -> String {
     let line = text.lines().position(|line| line.contains('\u{a0}'));
-    line.map(|index| format!("; line {} has a no-break space", index + 1)).unwrap_or_default()
+    line.map_or_default(|index| format!("; line {} has a no-break space", index + 1))
 }
 
 /// One document for each object.

@@ -87,7 +87,8 @@ impl Schedule {
         let name = schedule.name.as_deref().unwrap_or_default();
         let name = name[..name.len().min(180)].trim_end_matches(['.', '-']);
         let run_name = |time: Timestamp| format!("{name}-{}", time.as_second());
-        let created = schedule.creation_timestamp.as_ref().map_or(now, |time| time.0);
+        let created = schedule.creation_timestamp.as_ref().map(|time| time.0.as_second());
+        let created = created.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or(now);
         let mut next = self.after(last.unwrap_or(created));
         if let Some(run) = next.and_then(|time| runs.iter().find(|run| run.name == run_name(time))) {
             last = run.creation_timestamp.max(next);

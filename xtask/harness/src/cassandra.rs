@@ -54,7 +54,7 @@ impl Cql {
         }
         let text = |column: Option<CqlValue>| match column {
             Some(CqlValue::Text(text) | CqlValue::Ascii(text)) => text,
-            other => other.map(|value| value.to_string()).unwrap_or_default(),
+            other => other.map_or_default(|value| value.to_string()),
         };
         result
             .into_rows_result()?

@@ -69,9 +69,7 @@ impl Drop for Guard {
 /// Fetches what a sandbox runs, and returns the files that go into its `bin`.
 pub fn fetch_tools() -> Result<Vec<PathBuf>> {
     host::prepare()?;
-    in_parallel(["kubernetes", "cni", "runc", "coredns", "helm", "mc", "go"], |tool| {
-        tools::conda(tool).map(drop)
-    })?;
+    in_parallel(["kubernetes", "cni", "runc", "coredns", "helm", "mc"], |tool| tools::conda(tool).map(drop))?;
     let mut programs =
         ["runc", "coredns", "helm", "mc"].map(tools::program).into_iter().collect::<Result<Vec<_>>>()?;
     for folder in

@@ -108,11 +108,11 @@ pub fn containerd() -> Result<PathBuf> {
 
 fn go(name: &str, version: &str, programs: &[(&str, String)]) -> Result<PathBuf> {
     cache::entry(&format!("tools/{name}-{version}"), programs, |folder| {
-        let (root, module) = (conda("go")?.join("go"), tempfile::tempdir_in(folder)?);
+        let (compiler, module) = (host::GO.find()?, tempfile::tempdir_in(folder)?);
         eprintln!("Building {name} {version} (once)");
         let go = || {
-            let mut go = Command::new(root.join("bin/go"));
-            go.current_dir(&module).env("GOROOT", &root).envs([("CGO_ENABLED", "0"), ("GOWORK", "off")]);
+            let mut go = Command::new(&compiler);
+            go.current_dir(&module).envs([("CGO_ENABLED", "0"), ("GOWORK", "off")]);
             go
         };
         go().args(["mod", "init", "tools"]).run()?;
@@ -129,9 +129,9 @@ fn go(name: &str, version: &str, programs: &[(&str, String)]) -> Result<PathBuf>
 pub fn medusa() -> Result<PathBuf> {
     const PACKAGE: &str = "cassandra-medusa==0.31.0";
     let folder = cache::entry("tools/medusa", PACKAGE, |folder| {
-        host::install(&[("python3", "python3-venv")])?;
+        let python = program("python")?;
         eprintln!("Fetching {PACKAGE}");
-        cmd!("python3", "-m", "venv", folder).run()?;
+        cmd!(python, "-m", "venv", folder).run()?;
         cmd!(folder.join("bin/python"), "-m", "pip", "install", "--no-compile", PACKAGE).run()
     })?;
     Ok(folder.join("bin"))
@@ -139,9 +139,9 @@ pub fn medusa() -> Result<PathBuf> {
 
 /// The script of Azure's blob emulator, for Node.js.
 pub fn azurite() -> Result<PathBuf> {
-    const PACKAGE: &str = "azurite@3.35.0";
+    const PACKAGE: &str = "azurite@3.38.0";
     let folder = cache::entry("tools/azurite", PACKAGE, |folder| {
-        host::install(&[("npm", "npm")])?;
+        host::NODE.find()?;
         eprintln!("Fetching {PACKAGE}");
         cmd!("npm", "install", "--ignore-scripts", "--no-audit", "--prefix", folder, PACKAGE).run()
     })?;
@@ -154,7 +154,7 @@ pub fn minio() -> Result<PathBuf> {
     Ok(conda(&format!("minio-{tag}"))?.join("bin/minio"))
 }
 
-/// The home of a JDK.
+/// The home of a JDK that Cassandra runs on.
 pub fn java(major: u8) -> Result<PathBuf> {
     let folder = conda(&format!("java-{major}"))?;
     Ok(if major == 8 { folder } else { folder.join("lib/jvm") })
@@ -179,15 +179,10 @@ pub fn maven(artifacts: &[String], folder: &Path) -> Result<()> {
          <version>1</version><dependencies>{dependencies}</dependencies></project>"
     );
     files::write(&project.path().join("pom.xml"), pom)?;
-    let mut maven = Command::new(conda("maven")?.join("bin/mvn"));
-    maven.current_dir(&project).env("JAVA_HOME", java(17)?).env_remove("MAVEN_HOME").env_remove("M2_HOME");
-    // The pinned JDK knows only public authorities; a proxy or a mirror may need the machine's own.
-    let authorities = "/etc/ssl/certs/java/cacerts";
-    if Path::new(authorities).exists() {
-        maven.arg(format!("-Djavax.net.ssl.trustStore={authorities}"));
-    }
+    let mut maven = Command::new(host::MAVEN.find()?);
+    maven.current_dir(&project);
     maven.args(["--quiet", "--batch-mode", "--strict-checksums", "-DincludeScope=runtime"]);
-    maven.arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies");
+    maven.arg("org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies");
     let _turn = TURN.lock();
     maven.arg(format!("-DoutputDirectory={}", folder.display())).run()
 }

@@ -58,7 +58,7 @@ pub async fn follow(agent: &Agent, mut seeds: Seeds) {
         let found = choose(agent, look_up(agent).await);
         if !found.is_empty() && found != seeds {
             // Early in its start the JVM does not answer, and is told again.
-            seeds = announce(agent, &found).await.map(|()| found).unwrap_or_default();
+            seeds = announce(agent, &found).await.map_or_default(|()| found);
         }
         let serving = agent.state().phase == Phase::Serving;
         sleep(if serving { WHILE_PEERS_ARE_DOWN } else { WHILE_STARTING }).await;
@@ -98,7 +98,7 @@ async fn look_up(agent: &Agent) -> Seeds {
 fn choose(agent: &Agent, mut seeds: Seeds) -> Seeds {
     let own = own_address(agent);
     let facts = agent.facts();
-    seeds.extend(facts.volume.pending().map(Order::seeds).unwrap_or_default());
+    seeds.extend(facts.volume.pending().map_or_default(Order::seeds));
     seeds.retain(|seed| ![own, agent.pod.ip].contains(seed));
     seeds.extend(facts.volume.may_be_own_seed().then_some(own));
     seeds

@@ -211,6 +211,6 @@ mod tests {
             hosts("a=https://a.db.ns.svc:2380,b=http://b.db.ns.svc:2380"),
             ["a.db.ns.svc", "b.db.ns.svc"]
         );
-        assert!(hosts("").is_empty());
+        assert_eq!(hosts("").first(), None);
     }
 }

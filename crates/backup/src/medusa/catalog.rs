@@ -155,7 +155,7 @@ async fn by_datacenter(bucket: &Bucket, mut parts: Vec<&Part>) -> Result<Vec<Bac
         let finishes: Option<Vec<_>> = ring.keys().map(|node| finish(node)).collect();
         backups.push(Backup {
             name: first.name.clone(),
-            datacenter: ring.values().next().map(|place| place.dc.clone()).unwrap_or_default(),
+            datacenter: ring.values().next().map_or_default(|place| place.dc.clone()),
             differential: first.differential,
             started: first.started,
             finished: finishes.and_then(|times| times.into_iter().max()),

@@ -3,12 +3,11 @@
 use std::{
     collections::BTreeMap,
     fs, io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use walkdir::WalkDir;
+use walkdir::{WalkDir, os::unix::MetadataExt};
 
 use super::layout::{MANIFEST, SCHEMA};
 

@@ -149,7 +149,7 @@ impl List {
             let finished = row["finished"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
             let [name, of] = ["name", "of"].map(|key| row[key].as_str().unwrap_or_default().into());
             let finished = finished.map_or("Incomplete".into(), |time| format!("{time:.0}"));
-            [name, of, finished, row["bytes"].as_u64().map(readable_size).unwrap_or_default()]
+            [name, of, finished, row["bytes"].as_u64().map_or_default(readable_size)]
         };
         Ok(print(&table(["NAME", "OF", "FINISHED", "SIZE"], rows.iter().map(cells)))?)
     }

@@ -27,7 +27,7 @@ struct Values(Value);
 impl Values {
     /// Null if it is unset or empty.
     fn take(&mut self, path: &str) -> Value {
-        let value = self.0.pointer_mut(&format!("/{path}")).map(Value::take).unwrap_or_default();
+        let value = self.0.pointer_mut(&format!("/{path}")).map_or_default(Value::take);
         if [json!(""), json!({}), json!([])].contains(&value) { Value::Null } else { value }
     }
 

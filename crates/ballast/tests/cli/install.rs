@@ -22,7 +22,7 @@ fn every_crd_has_a_controller_so_that_none_is_silently_ignored() {
 #[test]
 fn a_confined_operator_gets_roles_only_and_only_for_its_systems() {
     let objects = ballast(&["install", "--dry-run", "--systems=etcd", "--namespaces=a,b,a"], "").objects();
-    assert!(of_kind(&objects, "ClusterRole").is_empty());
+    assert_eq!(of_kind(&objects, "ClusterRole").first(), None);
     let roles: Vec<_> = of_kind(&objects, "Role").iter().map(|role| &role["metadata"]["namespace"]).collect();
     assert_eq!(roles, ["a", "b", "ballast-system"]);
     let text = serde_json::to_string(&objects).unwrap();

@@ -107,8 +107,7 @@ impl Seen {
     pub async fn start(&self, pods: &[String]) -> Result<()> {
         let site = self.site.as_ref().context("the datacenter is gone")?;
         // What only touches the volume must go on without a bucket.
-        let storage =
-            site.destination.as_ref().map(|destination| destination.storage.clone()).unwrap_or_default();
+        let storage = site.destination.as_ref().map_or_default(|destination| destination.storage.clone());
         let start = async |pod: String| {
             let job = Job { storage: storage.clone(), work: self.assignment.work[&pod].clone() };
             let started =

@@ -194,7 +194,7 @@ pub(crate) fn destination(
     let transfers = Some(count(properties.concurrent_transfers)).filter(|transfers| *transfers > 0);
     let rate = bandwidth(&properties.transfer_max_bandwidth);
     let mut storage = Storage {
-        provider: properties.storage_provider.map(provider).unwrap_or_default(),
+        provider: properties.storage_provider.map_or_default(provider),
         bucket: text(&properties.bucket_name).unwrap_or_default(),
         prefix: text(&properties.prefix).unwrap_or_default(),
         endpoint: endpoint(properties),
@@ -229,11 +229,8 @@ fn endpoint(properties: &BackupStorage) -> Option<String> {
     let given = given(properties.host.as_ref())?;
     let host = bare_host(given);
     let has_port = host.rsplit(']').next().is_some_and(|end| end.contains(':'));
-    let port = properties
-        .port
-        .filter(|port| *port > 0 && !has_port)
-        .map(|port| format!(":{port}"))
-        .unwrap_or_default();
+    let port =
+        properties.port.filter(|port| *port > 0 && !has_port).map_or_default(|port| format!(":{port}"));
     let secure = properties.secure == Some(true) || given.trim().starts_with("https://");
     match properties.storage_provider? {
         StorageProvider::S3 | StorageProvider::GoogleStorage => None,

@@ -141,7 +141,7 @@ impl Driver for Task {
 
 fn work(spec: &MedusaTaskSpec, site: &Site) -> Work {
     let (name, datacenter) = (spec.backup_name.clone().unwrap_or_default(), site.datacenter.clone());
-    let retention = site.destination.as_ref().map(|destination| destination.retention).unwrap_or_default();
+    let retention = site.destination.as_ref().map_or_default(|destination| destination.retention);
     match spec.operation {
         Operation::Sync => Work::List,
         Operation::Purge => Work::Purge { datacenter, retention },

@@ -256,8 +256,7 @@ pub(super) fn review_edit(before: &Model, after: &Model, applied: &Applied) -> V
     if applied.observed_only {
         return vec![observed_only("k8ssandra-operator")];
     }
-    let faults =
-        |model: &Model| model.medusa.as_ref().map(|medusa| medusa.faults.clone()).unwrap_or_default();
+    let faults = |model: &Model| model.medusa.as_ref().map_or_default(|medusa| medusa.faults.clone());
     let mut findings = faults(after);
     let reference = |model: &Model| model.medusa.as_ref().and_then(|medusa| medusa.configuration.clone());
     findings.retain(|fault| {

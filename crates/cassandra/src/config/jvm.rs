@@ -152,8 +152,7 @@ fn settle(wishes: &Wishes, server: Server, java: u8, report: &mut Report) -> Set
         objection.map(|(cause, fix)| report.no_effect(&flag.field, cause, fix)).is_none()
     });
 
-    let mut defaults =
-        chosen.map(|collector| collector::defaults(collector, series, java)).unwrap_or_default();
+    let mut defaults = chosen.map_or_default(|collector| collector::defaults(collector, series, java));
     defaults.extend(DEFAULTS_OF_4_0.iter().filter(|_| series == Series::V4_0));
     let mut flags: Vec<Flag> = Vec::new();
     for flag in defaults.into_iter().map(|text| Flag::new(text.into(), Place::Named, "")).chain(given) {

@@ -196,7 +196,7 @@ fn a_paused_task_starts_nothing_and_goes_on_where_it_was() {
     let first = run.plan().calls().next().unwrap().id.clone();
     run.operations.insert(PODS[0].into(), [(first, Outcome::Done)].into());
     run.manifest["metadata"]["annotations"] = json!({"ballast.dev/paused": "true"});
-    assert!(run.settle().0.is_empty());
+    assert_eq!(run.settle().0.first(), None);
     run.manifest["metadata"]["annotations"] = json!({});
     assert_eq!(run.settle().0, PODS[1..]);
 }

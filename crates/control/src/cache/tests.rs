@@ -69,7 +69,7 @@ fn a_changed_label_wakes_the_group_that_the_object_left() {
     assert!(wake.notified().now_or_never().is_none());
     cache.put(POD, &object("one", 2, "y"), true, Some(FEED));
     assert!(wake.notified().now_or_never().is_some());
-    assert!(cache.members(left).is_empty());
+    assert_eq!(cache.members(left).first(), None);
     assert_eq!(cache.members(Topic::label(POD, "db", "app", "y")).len(), 1);
 }
 

@@ -53,7 +53,7 @@ pub(super) fn objects(host: &Host, errand: &Errand, location: &Location) -> [Obj
         container["startupProbe"] =
             json!({"tcpSocket": {"port": PORT}, "periodSeconds": 1, "failureThreshold": 86_400});
     }
-    let member = host.cluster.map(objects::pod_template).unwrap_or_default();
+    let member = host.cluster.map_or_default(objects::pod_template);
     let like_members = |field: &str| member["spec"][field].clone();
     let mut body = json!({
         "metadata": {"labels": {MANAGER_LABEL.0: MANAGER_LABEL.1, "app.kubernetes.io/name": "etcd-snapshot"}},

@@ -115,7 +115,7 @@ impl Driver for BackupSchedule {
         plan.recheck_in(if faults.is_empty() { turn.wait } else { job::RECHECK * 5 });
         plan.ready(
             "Scheduled",
-            turn.next.map(|next| format!("The next run is due at {next:.0}.")).unwrap_or_default(),
+            turn.next.map_or_default(|next| format!("The next run is due at {next:.0}.")),
         );
         let (ended, running): (Vec<_>, Vec<_>) =
             runs.iter().partition(|run| run.is("Complete") || run.is("Failed"));

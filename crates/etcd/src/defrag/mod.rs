@@ -107,7 +107,7 @@ impl Driver for Defrag {
             .and_then(|all| serde_json::from_str(all.get(RESULTS)?).ok());
         let model = Model {
             cluster: resource.spec.cluster_ref.name.clone(),
-            rule: resource.spec.rule.as_ref().map(Rule::of).unwrap_or_default(),
+            rule: resource.spec.rule.as_ref().map_or_default(Rule::of),
             patience: job::patience(&resource.metadata, &mut findings),
             ended: has_ended(resource.status.as_ref().and_then(|status| status.phase.as_deref())),
             results: results.unwrap_or_default(),

@@ -121,7 +121,7 @@ fn an_upgrade_starts_from_a_late_enough_patch_and_can_be_reverted_only_while_mem
         let [before, after] = [from, to]
             .map(|version| super::resolve(Api::V1alpha2, "", &json!({"version": version})).model.unwrap());
         let applied = Applied { phase: Phase::Running, oldest: Some(oldest.into()), ..Applied::default() };
-        review_edit(&before, &after, &applied).pop().map(|finding| finding.fix).unwrap_or_default()
+        review_edit(&before, &after, &applied).pop().map_or_default(|finding| finding.fix)
     };
     assert_eq!(refusal("3.5.21", "3.5.32", "3.6.17"), "Go to the latest 3.5 first.");
     assert_eq!(refusal("3.5.32", "3.6.17", "3.7.4"), "Go to 3.6 first.");

@@ -140,11 +140,8 @@ impl Observed {
         let external = model.tls.with_role(Role::Server).chain(model.tls.with_role(Role::Authority));
         let external = external
             .flat_map(|secret| [secret.certificate_key, AUTHORITY].map(|key| (secret.name.clone(), key)));
-        let copy = self
-            .secrets
-            .get(&model.certificates_copy())
-            .map(|copy| Realm::read(copy, REALM))
-            .unwrap_or_default();
+        let copy =
+            self.secrets.get(&model.certificates_copy()).map_or_default(|copy| Realm::read(copy, REALM));
         own.into_iter()
             .chain(external)
             .filter_map(|(secret, key)| self.text(&secret, key))

@@ -186,7 +186,7 @@ fn has_moved(before: Option<&Usage>, now: &Usage) -> bool {
             .map(|tier| (tier.name.clone(), tier.total_size.checked_ilog2()))
             .collect::<Vec<_>>()
     };
-    before.map(names).unwrap_or_default() != names(now)
+    before.map_or_default(names) != names(now)
         || free.abs_diff(was_free).max(used.abs_diff(was_used))
             > (free.saturating_add(used) / USAGE_STEP).unsigned_abs()
 }

@@ -21,7 +21,7 @@ fn etcd(options: Value) -> Value {
 async fn objections(namespace: &Namespace, manifest: &Value) -> String {
     let arguments = ["apply", "--warnings-as-errors", "--filename=-", "--namespace", &namespace.name];
     let outcome = run(Command::new("kubectl").args(arguments), &manifest.to_string()).await;
-    outcome.err().map(|error| error.to_string()).unwrap_or_default()
+    outcome.err().map_or_default(|error| error.to_string())
 }
 
 /// It is allowed to fail open, as it does until the API server has learnt of its CA and of the namespace's labels.

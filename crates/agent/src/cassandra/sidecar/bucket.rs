@@ -40,8 +40,7 @@ pub async fn survey(
     let backup = choose(bucket, name, datacenter).await?;
     let text = medusa::schema(bucket, name, backup.nodes.keys().next().map_or("", String::as_str)).await?;
     let tables = Schema::parse(&text).select(only, &backup.datacenter).map_err(lasting)?;
-    let setting =
-        |key: &str| yaml.get(key).map(|value| value.to_string().replace('"', "")).unwrap_or_default();
+    let setting = |key: &str| yaml.get(key).map_or_default(|value| value.to_string().replace('"', ""));
     Ok(Answer::Surveyed(Box::new(Survey {
         contents: medusa::contents(bucket, &backup).await?,
         backup,

@@ -32,7 +32,7 @@ async fn every_version_of_every_kind_is_served() {
             let api_version =
                 format!("{}/{}", spec["group"].as_str().unwrap(), version["name"].as_str().unwrap());
             let api = server.api(&json!({"apiVersion": api_version, "kind": spec["names"]["kind"]}));
-            assert!(api.list(&ListParams::default()).await.unwrap().items.is_empty());
+            assert_eq!(api.list(&ListParams::default()).await.unwrap().items.first(), None);
         }
     }
 }
