@@ -15,7 +15,7 @@ RUN mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.
         -Dartifact=org.jolokia:jolokia-jvm:1.7.2 -Dmdep.stripVersion -DoutputDirectory=. \
     && echo "65d5645b07f7bdc22c7a1dbf060b5345b564674cc263d14f75ade2dabe80f1f2  jolokia-jvm.jar" | sha256sum --check \
     && install -D --mode=644 jolokia-jvm.jar /jars/jolokia.jar \
-    && javac --release=8 -d classes Shim.java ShimMBean.java \
+    && javac --release=8 -d classes Metrics.java Shim.java ShimMBean.java \
     && jar --create --date=2000-01-01T00:00:00Z --manifest=MANIFEST.MF --file /jars/shim.jar -C classes .
 
 FROM scratch

@@ -18,6 +18,9 @@ clusterDomain: cluster.local
 # How many clusters may restart their pods at once. Zero means any number.
 maxRestarts: 0
 
+# False to run only the Cassandra datacenters that the operator of another Kubernetes cluster places here.
+controlPlane: true
+
 # Install and upgrade the CRDs. Uninstalling never deletes them.
 installCRDs: true
 

@@ -19,7 +19,7 @@ pub const NAME: &str = "localhost/ballast:dev";
 const JOLOKIA: &str = "1.7.2";
 const JOLOKIA_DIGEST: &str = "sha256:65d5645b07f7bdc22c7a1dbf060b5345b564674cc263d14f75ade2dabe80f1f2";
 pub const SHIM: &str = "crates/agent/shim";
-pub const SHIM_SOURCES: [&str; 2] = ["Shim.java", "ShimMBean.java"];
+pub const SHIM_SOURCES: [&str; 3] = ["Metrics.java", "Shim.java", "ShimMBean.java"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Profile {

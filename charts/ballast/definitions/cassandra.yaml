@@ -16373,6 +16373,11 @@ spec:
                           description: The `metadata.generation` that this status describes.
                           format: int64
                           type: integer
+                        otherDatacenters:
+                          description: The ring's other datacenters, as the nodes last saw them.
+                          items:
+                            type: string
+                          type: array
                         quietPeriod:
                           description: Until when the datacenter is left alone.
                           format: date-time
@@ -16393,6 +16398,11 @@ spec:
                               description: What holds it back.
                               type: string
                           type: object
+                        seeds:
+                          description: The addresses at which datacenters elsewhere find this one.
+                          items:
+                            type: string
+                          type: array
                         superUserUpserted:
                           description: When the superuser was last written.
                           format: date-time
@@ -22144,6 +22154,11 @@ spec:
                         type: string
                     type: object
                 type: object
+              superuserDirectory:
+                description: >-
+                  A folder in Cassandra's container into which something else puts the
+                  superuser's `username` and `password`.
+                type: string
               superuserSecretName:
                 description: >-
                   A Secret with the superuser's `username` and `password`. Without one, it is
@@ -22177,6 +22192,230 @@ spec:
                       pattern: >-
                         ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+              telemetry:
+                description: Metrics and their export. A K8ssandraCluster sets it.
+                properties:
+                  cassandra:
+                    description: The metrics endpoint of each node.
+                    properties:
+                      endpoint:
+                        description: Where it listens.
+                        properties:
+                          address:
+                            description: The address to bind.
+                            type: string
+                          port:
+                            description: The port.
+                            type: string
+                          tls:
+                            description: Serves over TLS.
+                            properties:
+                              ca.crt:
+                                description: The CA.
+                                type: string
+                              tls.crt:
+                                description: The certificate.
+                                type: string
+                              tls.key:
+                                description: The private key.
+                                type: string
+                            type: object
+                        type: object
+                      relabels:
+                        description: Rules that rename or drop metrics before they are served.
+                        items:
+                          description: A relabelling rule, as in Prometheus.
+                          properties:
+                            action:
+                              default: replace
+                              description: What to do.
+                              enum:
+                              - replace
+                              - Replace
+                              - keep
+                              - Keep
+                              - drop
+                              - Drop
+                              - hashmod
+                              - HashMod
+                              - labelmap
+                              - LabelMap
+                              - labeldrop
+                              - LabelDrop
+                              - labelkeep
+                              - LabelKeep
+                              - lowercase
+                              - Lowercase
+                              - uppercase
+                              - Uppercase
+                              - keepequal
+                              - KeepEqual
+                              - dropequal
+                              - DropEqual
+                              type: string
+                            modulus:
+                              description: The divisor for `hashmod`.
+                              format: int64
+                              type: integer
+                            regex:
+                              description: What they must match.
+                              type: string
+                            replacement:
+                              description: The value to write, which may refer to groups of the match.
+                              type: string
+                            separator:
+                              description: What joins them.
+                              type: string
+                            sourceLabels:
+                              description: The labels whose values are joined and matched.
+                              items:
+                                type: string
+                              type: array
+                            targetLabel:
+                              description: The label to write.
+                              type: string
+                          type: object
+                        type: array
+                    type: object
+                  mcac:
+                    description: The older, collectd-based metrics agent.
+                    properties:
+                      enabled:
+                        description: Whether it runs.
+                        type: boolean
+                      metricFilters:
+                        description: Rules that allow or deny metrics. An empty list lets all through.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  prometheus:
+                    description: Scraping by the Prometheus operator.
+                    properties:
+                      commonLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for it.
+                        type: object
+                      enabled:
+                        description: Creates a `ServiceMonitor`.
+                        type: boolean
+                    type: object
+                  vector:
+                    description: A Vector container that forwards metrics and logs.
+                    properties:
+                      components:
+                        description: Its pipeline.
+                        properties:
+                          sinks:
+                            description: Where they go.
+                            items:
+                              description: A transform or a sink.
+                              properties:
+                                config:
+                                  description: Its settings, in TOML.
+                                  type: string
+                                inputs:
+                                  description: The components that feed it.
+                                  items:
+                                    type: string
+                                  type: array
+                                name:
+                                  description: Its name.
+                                  type: string
+                                type:
+                                  description: Its type in Vector.
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            type: array
+                          sources:
+                            description: Where events come from.
+                            items:
+                              description: A source of events.
+                              properties:
+                                config:
+                                  description: Its settings, in TOML.
+                                  type: string
+                                name:
+                                  description: Its name.
+                                  type: string
+                                type:
+                                  description: Its type in Vector.
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            type: array
+                          transforms:
+                            description: What is done to them.
+                            items:
+                              description: A transform or a sink.
+                              properties:
+                                config:
+                                  description: Its settings, in TOML.
+                                  type: string
+                                inputs:
+                                  description: The components that feed it.
+                                  items:
+                                    type: string
+                                  type: array
+                                name:
+                                  description: Its name.
+                                  type: string
+                                type:
+                                  description: Its type in Vector.
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            type: array
+                        type: object
+                      config:
+                        description: Its configuration, in TOML.
+                        type: string
+                      enabled:
+                        description: Whether it runs.
+                        type: boolean
+                      image:
+                        description: Its image.
+                        type: string
+                      resources:
+                        description: Its CPU and memory.
+                        properties:
+                          claims:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                request:
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          limits:
+                            additionalProperties:
+                              pattern: >-
+                                ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              x-kubernetes-int-or-string: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              pattern: >-
+                                ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              x-kubernetes-int-or-string: true
+                            type: object
+                        type: object
+                      scrapeInterval:
+                        description: How often it reads metrics, such as `30s`.
+                        type: string
                     type: object
                 type: object
               tolerations:
@@ -22343,6 +22582,11 @@ spec:
                 description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
+              otherDatacenters:
+                description: The ring's other datacenters, as the nodes last saw them.
+                items:
+                  type: string
+                type: array
               quietPeriod:
                 description: Until when the datacenter is left alone.
                 format: date-time
@@ -22363,6 +22607,11 @@ spec:
                     description: What holds it back.
                     type: string
                 type: object
+              seeds:
+                description: The addresses at which datacenters elsewhere find this one.
+                items:
+                  type: string
+                type: array
               superUserUpserted:
                 description: When the superuser was last written.
                 format: date-time

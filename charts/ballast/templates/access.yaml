@@ -42,6 +42,7 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - deployments
   - statefulsets
   verbs:
   - create
@@ -121,6 +122,17 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - k8ssandra.io
   resources:
   - k8ssandraclusters
@@ -169,6 +181,16 @@ rules:
   - medusarestorejobs/status
   - medusatasks/status
   verbs:
+  - patch
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - servicemonitors
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - patch
 - apiGroups:
   - networking.k8s.io
@@ -224,6 +246,8 @@ rules:
   resources:
   - stargates
   verbs:
+  - create
+  - delete
   - get
   - list
   - patch
@@ -292,6 +316,7 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - deployments
   - statefulsets
   verbs:
   - create
@@ -371,6 +396,17 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - k8ssandra.io
   resources:
   - k8ssandraclusters
@@ -419,6 +455,16 @@ rules:
   - medusarestorejobs/status
   - medusatasks/status
   verbs:
+  - patch
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - servicemonitors
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - patch
 - apiGroups:
   - networking.k8s.io
@@ -474,6 +520,8 @@ rules:
   resources:
   - stargates
   verbs:
+  - create
+  - delete
   - get
   - list
   - patch

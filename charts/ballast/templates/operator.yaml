@@ -93,6 +93,8 @@ spec:
             fieldRef:
               apiVersion: v1
               fieldPath: status.podIP
+        - name: K8SSANDRA_CONTROL_PLANE
+          value: {{ toJson (toString $.Values.controlPlane) }}
         image: {{ toJson (include "ballast.image" $) }}
         imagePullPolicy: IfNotPresent
         livenessProbe:

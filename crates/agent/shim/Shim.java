@@ -1,5 +1,6 @@
 package dev.ballast;
 
+import java.io.InputStream;
 import java.lang.instrument.Instrumentation;
 import java.lang.management.ManagementFactory;
 import java.lang.reflect.InvocationTargetException;
@@ -8,7 +9,9 @@ import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.security.KeyStore;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -144,6 +147,28 @@ public final class Shim implements ShimMBean {
             }
         }
         return false;
+    }
+
+    @Override
+    public int metricsVersion() throws Exception {
+        return new Metrics().version();
+    }
+
+    @Override
+    public List<String> metricNames() throws Exception {
+        return new Metrics().names();
+    }
+
+    @Override
+    public String metrics(List<String> names) throws Exception {
+        return new Metrics().read(names);
+    }
+
+    @Override
+    public void openStore(String path, String type, String password) throws Exception {
+        try (InputStream file = Files.newInputStream(Paths.get(path))) {
+            KeyStore.getInstance(type).load(file, password.toCharArray());
+        }
     }
 
     private static boolean isRegistered(String name) throws Exception {

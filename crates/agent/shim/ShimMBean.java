@@ -16,4 +16,15 @@ public interface ShimMBean {
 
     /** Runs a repair to its end, and throws if any part failed. 3.11 tells that only by notifications. */
     void repair(String keyspace, Map<String, String> options, long timeoutSeconds) throws Exception;
+
+    /** Differs whenever {@link #metricNames} does. */
+    int metricsVersion() throws Exception;
+
+    List<String> metricNames() throws Exception;
+
+    /** A line for each name: the kind of metric, and its numbers. */
+    String metrics(List<String> names) throws Exception;
+
+    /** Throws if the key store cannot be read. Cassandra only logs that when it reloads one. */
+    void openStore(String path, String type, String password) throws Exception;
 }

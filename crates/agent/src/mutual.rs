@@ -33,38 +33,47 @@ pub fn client(address: SocketAddr, authority: &str, identity: &str) -> Result<re
 }
 
 /// `directory` has `ca.crt`, `tls.crt` and `tls.key`.
-pub fn listener(tcp: TcpListener, directory: PathBuf) -> impl Listener<Addr = SocketAddr> {
-    let directory: Arc<Path> = directory.into();
-    TlsListener::new(tcp, move |stream| handshake(stream, Arc::clone(&directory)))
+pub fn listener(tcp: TcpListener, directory: &Path) -> impl Listener<Addr = SocketAddr> + use<> {
+    // The same CA signs the agents' own certificates.
+    listener_for(tcp, ["ca.crt", "tls.crt", "tls.key"].map(|name| directory.join(name)), Some(CLIENT_NAME))
 }
 
-async fn handshake(stream: TcpStream, directory: Arc<Path>) -> Result<TlsStream<TcpStream>> {
+/// `files` are the authority, the certificate and the key. With no name, any client of the authority is served.
+pub fn listener_for(
+    tcp: TcpListener,
+    files: [PathBuf; 3],
+    client: Option<&'static str>,
+) -> impl Listener<Addr = SocketAddr> {
+    TlsListener::new(tcp, move |stream| handshake(stream, files.clone(), client))
+}
+
+async fn handshake(
+    stream: TcpStream,
+    files: [PathBuf; 3],
+    client: Option<&str>,
+) -> Result<TlsStream<TcpStream>> {
     // Read for each connection, which is rare, so that renewed certificates need no restart.
-    let config =
-        server_config(&directory).with_context(|| format!("the files in {}", directory.display()))?;
+    let config = server_config(&files).with_context(|| format!("the files of {}", files[1].display()))?;
     let stream = TlsAcceptor::from(Arc::new(config)).accept(stream).await?;
-    // The same CA signs the agents' own certificates.
-    let certificate =
-        stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
-    rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, &CLIENT_NAME.try_into()?)?;
+    if let Some(name) = client {
+        let certificate =
+            stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
+        rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, &name.try_into()?)?;
+    }
     Ok(stream)
 }
 
-fn server_config(directory: &Path) -> Result<ServerConfig> {
-    let certificates =
-        |name| CertificateDer::pem_file_iter(directory.join(name))?.collect::<Result<Vec<_>, _>>();
+fn server_config([authority, certificate, key]: &[PathBuf; 3]) -> Result<ServerConfig> {
+    let certificates = |file| CertificateDer::pem_file_iter(file)?.collect::<Result<Vec<_>, _>>();
     let mut authorities = RootCertStore::empty();
-    authorities.add_parsable_certificates(certificates("ca.crt")?);
+    authorities.add_parsable_certificates(certificates(authority)?);
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier =
         WebPkiClientVerifier::builder_with_provider(authorities.into(), Arc::clone(&provider)).build()?;
     Ok(ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
-        .with_single_cert(
-            certificates("tls.crt")?,
-            PrivateKeyDer::from_pem_file(directory.join("tls.key"))?,
-        )?)
+        .with_single_cert(certificates(certificate)?, PrivateKeyDer::from_pem_file(key)?)?)
 }
 
 #[cfg(test)]
@@ -112,7 +121,7 @@ mod tests {
         mount(directory.path(), &ours);
         let tcp = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = tcp.local_addr().unwrap();
-        tokio::spawn(axum::serve(listener(tcp, directory.path().into()), axum::Router::new()).into_future());
+        tokio::spawn(axum::serve(listener(tcp, directory.path()), axum::Router::new()).into_future());
         let _silent = TcpStream::connect(address).await.unwrap();
 
         assert!(is_served(address, &ours, Some(issue(&ours, CLIENT_NAME))).await);

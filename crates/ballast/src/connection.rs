@@ -59,6 +59,21 @@ impl Connection {
         })
     }
 
+    /// kubectl, with the same cluster and user.
+    pub fn kubectl(&self) -> std::process::Command {
+        let mut command = std::process::Command::new("kubectl");
+        let file = self.kubeconfig.as_ref().map(|file| file.display().to_string());
+        let flags = [
+            ("kubeconfig", &file),
+            ("context", &self.context),
+            ("user", &self.user),
+            ("as", &self.impersonate),
+        ];
+        command.args(flags.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))));
+        command.args(self.groups.iter().map(|group| format!("--as-group={group}")));
+        command
+    }
+
     pub fn namespace<'a>(&'a self, client: Option<&'a Client>) -> &'a str {
         self.namespace.as_deref().or(client.map(Client::default_namespace)).unwrap_or("default")
     }

@@ -3,10 +3,11 @@
 mod backup;
 mod check;
 mod connection;
+mod console;
 mod convert;
 mod daily;
+mod datacenters;
 mod follow;
-mod inert;
 pub mod install;
 mod operator;
 mod options;
@@ -53,6 +54,10 @@ enum Command {
     /// Start, pause and show repairs of Cassandra.
     #[command(subcommand)]
     Repair(repair::Repair),
+    /// Run cqlsh in a Cassandra pod, as the superuser.
+    Cql(console::Console),
+    /// Run nodetool in a Cassandra pod.
+    Nodetool(console::Console),
     /// Write a support archive, without secrets.
     Report(daily::Report),
     /// Turn k8ssandra 1.x Helm values, or dated manifests, into current manifests.
@@ -135,6 +140,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Replace(replace) => runtime()?.block_on(replace.run())?,
         Command::Recover(recover) => runtime()?.block_on(recover.run())?,
         Command::Repair(repair) => runtime()?.block_on(repair.run())?,
+        Command::Cql(console) => return runtime()?.block_on(console.run("cqlsh")),
+        Command::Nodetool(console) => return runtime()?.block_on(console.run("nodetool")),
         Command::Report(report) => runtime()?.block_on(report.run())?,
         Command::Convert(convert) => return convert.run(),
         Command::Completions { shell } => {

@@ -1,7 +1,10 @@
 //! Options that several commands share.
 
 use ballast_control::{Settings, System};
-use clap::{Args, builder::PossibleValuesParser};
+use clap::{
+    ArgAction, Args,
+    builder::{BoolishValueParser, PossibleValuesParser},
+};
 
 use crate::systems;
 
@@ -72,6 +75,10 @@ pub struct Cluster {
     /// How many clusters may restart their pods at once. Zero means any number.
     #[arg(long, value_name = "COUNT", default_value_t = 0)]
     max_restarts: usize,
+    /// False to run only the datacenters that the operator of another Kubernetes cluster places here.
+    #[arg(long, env = "K8SSANDRA_CONTROL_PLANE", value_name = "BOOL", default_value_t = true)]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    control_plane: bool,
 }
 
 impl Cluster {
@@ -80,6 +87,7 @@ impl Cluster {
             cluster_domain: self.domain.trim_matches('.').into(),
             namespaces: distinct(&self.namespaces),
             max_restarts: self.max_restarts,
+            control_plane: self.control_plane,
             ..self.images.settings()
         }
     }

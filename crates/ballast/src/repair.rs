@@ -1,17 +1,20 @@
 //! `ballast repair`. It creates, annotates and reads the same tasks as a user would.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use ballast_cassandra::{repairs, task};
 use ballast_control::{Kind, Reader, directive::PAUSED};
 use serde_json::{Value, json};
 
 use crate::{
-    backup::cassandra::{datacenters, unique},
+    backup::cassandra::unique,
     connection::Connection,
     daily::{
         resource::{Resource, Target},
         table,
     },
+    datacenters,
     follow::Place,
     print,
     rules::text,
@@ -102,6 +105,18 @@ impl Cluster {
     async fn pause(self, paused: bool) -> Result<()> {
         let (mut place, resource) = self.find(false).await?;
         let mut runs = runs(&place, &resource).await?;
+        if resource.kind == "K8ssandraCluster" {
+            // Its tasks may all be in other Kubernetes clusters, so it stands for them.
+            let mut parents: Vec<Value> = Reader::uncached(place.client.clone())
+                .query(task::CLUSTER_TASK, &place.namespace, "")
+                .await?;
+            parents.retain(|parent| {
+                parent["spec"]["cluster"]["name"] == resource.metadata.name
+                    && parent["spec"]["template"]["jobs"][0]["command"] == "repair"
+            });
+            runs.retain(|run| run["metadata"]["ownerReferences"][0]["kind"] != task::CLUSTER_TASK.name);
+            runs.extend(parents);
+        }
         runs.retain(|run| !has_ended(&run["status"]));
         ensure!(!runs.is_empty(), "no repair of {} is under way", resource.title());
         for run in runs {
@@ -109,6 +124,9 @@ impl Cluster {
             let owner = &run["metadata"]["ownerReferences"][0];
             let (kind, name) = match text(&owner["kind"]) {
                 "K8ssandraTask" => (task::CLUSTER_TASK, text(&owner["name"])),
+                _ if run["kind"] == task::CLUSTER_TASK.name => {
+                    (task::CLUSTER_TASK, text(&run["metadata"]["name"]))
+                }
                 _ => (task::KIND, text(&run["metadata"]["name"])),
             };
             place.namespace = text(&run["metadata"]["namespace"]).into();
@@ -160,16 +178,16 @@ async fn runs(place: &Place, resource: &Resource) -> Result<Vec<Value>> {
 /// The objects beside the resource or its datacenters whose `field` names one of those.
 async fn naming(place: &Place, resource: &Resource, kind: Kind, field: &str) -> Result<Vec<Value>> {
     let reader = Reader::uncached(place.client.clone());
-    let (home, names) = datacenters(&reader, resource).await?;
-    let mut found: Vec<Value> = reader.query(kind, &home, "").await?;
-    if home != place.namespace {
-        found.extend(reader.query(kind, &place.namespace, "").await?);
+    let all = datacenters::of(&place.client, resource).await?;
+    let mut found: Vec<Value> = Vec::new();
+    for namespace in all.iter().map(|one| &one.namespace).chain([&place.namespace]).collect::<BTreeSet<_>>() {
+        found.extend(reader.query(kind, namespace, "").await?);
     }
     found.retain(|object| {
         let target = &object["spec"][field];
         let namespace = target["namespace"].as_str().filter(|namespace| !namespace.is_empty());
-        namespace.unwrap_or(text(&object["metadata"]["namespace"])) == home
-            && names.iter().any(|name| target["name"] == *name)
+        let namespace = namespace.unwrap_or(text(&object["metadata"]["namespace"]));
+        all.iter().any(|one| one.namespace == namespace && target["name"] == one.name)
     });
     Ok(found)
 }

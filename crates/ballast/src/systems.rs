@@ -3,14 +3,10 @@
 use ballast_control::{Controller, System};
 use serde_json::{Value, json};
 
-use crate::{inert, install::objects::SELECTOR};
+use crate::install::objects::SELECTOR;
 
 pub fn all() -> Vec<System> {
-    let mut systems = vec![ballast_cassandra::system(), ballast_etcd::system(), ballast_minio::system()];
-    for system in &mut systems {
-        system.controllers.extend(inert::controllers(system.name));
-    }
-    systems
+    vec![ballast_cassandra::system(), ballast_etcd::system(), ballast_minio::system()]
 }
 
 pub fn names() -> Vec<&'static str> {

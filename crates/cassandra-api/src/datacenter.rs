@@ -11,7 +11,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CassandraDatacenterStatus, Cdc};
+use crate::{CassandraDatacenterStatus, Cdc, Telemetry};
 
 /// One datacenter of a Cassandra cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -67,6 +67,12 @@ pub struct CassandraDatacenterSpec {
     /// Gives the pods the backup sidecar, and names the Secret that describes the bucket. A K8ssandraCluster sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_storage_secret: Option<String>,
+    /// Metrics and their export. A K8ssandraCluster sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub telemetry: Option<Telemetry>,
+    /// A folder in Cassandra's container into which something else puts the superuser's `username` and `password`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superuser_directory: Option<String>,
     /// Addresses of seed nodes outside this Kubernetes cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub additional_seeds: Vec<String>,

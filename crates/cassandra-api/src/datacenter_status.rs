@@ -21,6 +21,12 @@ pub struct CassandraDatacenterStatus {
     /// Each node, by the name of its pod.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_statuses: BTreeMap<String, NodeStatus>,
+    /// The addresses at which datacenters elsewhere find this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seeds: Vec<String>,
+    /// The ring's other datacenters, as the nodes last saw them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_datacenters: Vec<String>,
     /// Pods whose nodes are being replaced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub node_replacements: Vec<String>,

@@ -5,29 +5,39 @@ use std::fmt;
 use anyhow::Result;
 use ballast_agent::cassandra::protocol::{CLIENT_NAME, Role, SERVER_NAME};
 use ballast_control::{
-    Object, pki,
+    Object, digest, pki,
     secret::{self, Secret},
 };
 use ballast_core_api::Finding;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The keys that pods mount. The others, which would let one pod give orders to another, stay out of them.
 pub const AGENT_KEYS: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
-/// Cassandra's own default, which it also uses to check a login.
-const BCRYPT_COST: u32 = 10;
 
 /// A role, as a Secret describes it.
 #[derive(Clone)]
 pub struct Login {
     pub name: String,
-    password: String,
+    password: Password,
     pub superuser: bool,
     /// Changes whenever the Secret does, and reveals nothing of it.
     pub version: String,
 }
 
+#[derive(Clone)]
+enum Password {
+    Plain(String),
+    Hashed(String),
+}
+
 impl Login {
+    /// One that an agent has read in its pod.
+    pub fn of(role: &Role) -> Self {
+        let Role { name, password_hash, superuser } = role.clone();
+        Self { version: digest(&json!(role)), name, password: Password::Hashed(password_hash), superuser }
+    }
+
     /// The finding is an error about `field`.
     pub fn read(secret: Option<&Secret>, name: &str, superuser: bool, field: &str) -> Result<Self, Finding> {
         let fix = "Give it the keys username and password.";
@@ -51,14 +61,17 @@ impl Login {
             return Err(Finding::error("DefaultPassword", field, cause, "Choose another password."));
         }
         let version = format!("{}/{}", secret.metadata.uid, secret.metadata.resource_version);
-        Ok(Self { name: role, password, superuser, version })
+        Ok(Self { name: role, password: Password::Plain(password), superuser, version })
     }
 
     /// Takes tens of milliseconds.
     pub fn hashed(&self) -> Result<Role> {
-        let hash = bcrypt::hash_with_result(&self.password, BCRYPT_COST)?;
-        let password_hash = hash.format_for_version(bcrypt::Version::TwoA);
-        Ok(Role { name: self.name.clone(), password_hash, superuser: self.superuser })
+        match &self.password {
+            Password::Plain(text) => Role::new(&self.name, text, self.superuser, rand::random()),
+            Password::Hashed(hash) => {
+                Ok(Role { name: self.name.clone(), password_hash: hash.clone(), superuser: self.superuser })
+            }
+        }
     }
 }
 
@@ -68,9 +81,10 @@ impl fmt::Debug for Login {
     }
 }
 
-/// As upstream, the role is named after its Secret.
-pub fn new_superuser(namespace: &str, name: &str, metadata: &Value) -> Object {
-    let secret = secret::object(namespace, name, &[("username", name), ("password", &secret::password())]);
+/// As upstream, the role is named after its Secret. In somebody else's ring that name may be taken, so a `guest`'s is added.
+pub fn new_superuser(namespace: &str, name: &str, guest: Option<&str>, metadata: &Value) -> Object {
+    let role = guest.map_or(name.into(), |guest| format!("{name}-{namespace}-{guest}"));
+    let secret = secret::object(namespace, name, &[("username", role), ("password", secret::password())]);
     labelled(secret, metadata)
 }
 

@@ -4,12 +4,17 @@ pub mod backup;
 mod client;
 mod cluster;
 pub mod config;
+mod context;
 mod credentials;
 mod datacenter;
 mod findings;
-mod names;
+mod keyspaces;
+pub mod names;
+mod place;
 pub mod repairs;
 mod replicated;
+mod stargate;
+mod stores;
 mod target;
 pub mod task;
 mod tokens;
@@ -26,6 +31,8 @@ pub fn system() -> System {
             Controller::of::<datacenter::Datacenter>(),
             Controller::of::<replicated::Replicated>(),
             Controller::of::<repairs::Repairs>(),
+            Controller::of::<context::Contexts>(),
+            Controller::of::<stargate::Gateways>(),
         ]
         .into_iter()
         .chain(backup::controllers())

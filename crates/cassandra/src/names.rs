@@ -14,6 +14,16 @@ pub const OWNER_NAMESPACE_LABEL: &str = "k8ssandra.io/cluster-namespace";
 pub const DELETE_CLAIMS_ANNOTATION: &str = "cassandra.datastax.com/delete-pvc";
 /// On a datacenter: the pod in which Cassandra is to stay stopped.
 pub const HOLD_ANNOTATION: &str = "ballast.dev/hold";
+/// On a datacenter: leave the ring when deleted.
+pub const DECOMMISSION_ANNOTATION: &str = "cassandra.datastax.com/decommission-on-delete";
+/// On a datacenter, from its cluster: leave the ring now.
+pub const RETIRE_ANNOTATION: &str = "ballast.dev/retire";
+/// The same: the ring has datacenters elsewhere, with these seeds, of which there may be none yet.
+pub const PEERS_ANNOTATION: &str = "ballast.dev/peers";
+/// The same: the datacenters that no operator runs, as a JSON list.
+pub const EXTERNAL_ANNOTATION: &str = "ballast.dev/external-datacenters";
+/// The same: it is new, and gets its data as this JSON says.
+pub const REBUILD_ANNOTATION: &str = "ballast.dev/rebuild";
 /// On a pod, from a task: restart it, and up to this many of its rack at once.
 pub const RESTART_POD_ANNOTATION: &str = "ballast.dev/restart-pod";
 /// On a pod, from a task: replace its node, if its data claim still has this UID.
@@ -23,6 +33,7 @@ pub const SERVER_CONTAINER: &str = "cassandra";
 pub const CONFIG_CONTAINER: &str = "server-config-init";
 pub const INSTALL_CONTAINER: &str = "ballast-install";
 pub const BACKUP_CONTAINER: &str = "medusa";
+pub const LOGGER_CONTAINER: &str = "server-system-logger";
 pub const DATA_VOLUME: &str = "server-data";
 
 /// What one datacenter's objects are called.
@@ -79,6 +90,18 @@ impl Names {
 
     pub fn agent_secret(&self) -> String {
         self.of_cluster("agent-tls")
+    }
+
+    pub fn authority_secret(&self) -> String {
+        self.of_cluster("ballast-ca")
+    }
+
+    pub fn issued_secret(&self) -> String {
+        self.of_datacenter("node-tls")
+    }
+
+    pub fn contact_points_service(&self) -> String {
+        self.of_datacenter("contact-points-service")
     }
 
     pub fn ring_lock(&self) -> String {

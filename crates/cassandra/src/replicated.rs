@@ -1,12 +1,16 @@
-//! ReplicatedSecret: copies Secrets of its own namespace into namespaces that allow it.
+//! ReplicatedSecret: copies Secrets of its own namespace into namespaces that allow it, and into other Kubernetes clusters.
 
-use std::{collections::BTreeSet, convert::Infallible};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    time::Duration,
+};
 
 use anyhow::Result;
 use ballast_cassandra_api::{ReplicatedSecret, ReplicationTarget};
 use ballast_control::{
-    Action, Driver, Kind, Object, ObjectRef, Plan, Reader, Resolved, Rule, Settings, Subject, Watch, grant,
-    kind,
+    Action, Driver, Kind, Object, ObjectRef, Plan, Reader, Resolved, Rule, Settings, Step, Subject, Watch,
+    grant, kind,
     live::{Bare, Meta},
     secret::Secret,
 };
@@ -15,7 +19,10 @@ use kube::core::Selector;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::findings::{given, no_effect};
+use crate::{
+    context,
+    place::{Fields, Place, Way},
+};
 
 /// On a copy: the namespace and the name of the ReplicatedSecret that keeps it.
 const COPY_ANNOTATION: &str = "ballast.dev/replicated-by";
@@ -36,14 +43,15 @@ pub(crate) struct Model {
 
 struct Target {
     field: String,
-    namespace: String,
+    place: Place,
     prefix: String,
     given: ReplicationTarget,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Copy {
-    namespace: String,
+    #[serde(flatten)]
+    place: Place,
     prefix: String,
     source: String,
 }
@@ -54,7 +62,11 @@ impl Copy {
     }
 }
 
-pub(crate) struct Observed {
+/// Or why nothing is known of a place.
+pub(crate) type Observed = BTreeMap<Place, Result<(Way, Seen), Finding>>;
+
+#[derive(Default)]
+pub(crate) struct Seen {
     /// Each with the field of its target.
     wanted: Vec<(Copy, String, Object)>,
     faults: Vec<Finding>,
@@ -66,6 +78,7 @@ impl Driver for Replicated {
     const KIND: Kind =
         Kind::new("replication.k8ssandra.io/v1alpha1", "ReplicatedSecret", "replicatedsecrets");
     const IS_DATABASE: bool = false;
+    const SPANS_CLUSTERS: bool = true;
 
     type Resource = ReplicatedSecret;
     type Model = Model;
@@ -94,15 +107,10 @@ impl Driver for Replicated {
         });
         for (index, target) in spec.replication_targets.iter().enumerate() {
             let field = format!("spec.replicationTargets[{index}]");
-            let namespace = given(target.namespace.as_ref()).unwrap_or(home).to_owned();
+            let place = Place::new(target.k8s_context_name.as_ref(), target.namespace.as_ref(), home);
             let prefix = target.target_prefix.clone().unwrap_or_default();
-            if given(target.k8s_context_name.as_ref()).is_some() {
-                findings.push(no_effect(
-                    format!("{field}.k8sContextName"),
-                    "nothing is copied to other Kubernetes clusters",
-                ));
-            } else if namespace != home || !prefix.is_empty() {
-                targets.push(Target { field, namespace, prefix, given: target.clone() });
+            if !place.is(home) || !prefix.is_empty() {
+                targets.push(Target { field, place, prefix, given: target.clone() });
             }
         }
         Resolved::new(Model { selector, targets, settings: settings.clone() }, findings)
@@ -113,54 +121,33 @@ impl Driver for Replicated {
         true
     }
 
-    async fn observe(subject: &Subject<'_, Self>, reader: &Reader) -> Result<Observed> {
+    async fn observe(subject: &Subject<'_, Self>, here: &Reader) -> Result<Observed> {
         let (model, home) = (subject.model, &subject.reference.namespace);
-        let mut observed = Observed { wanted: Vec::new(), faults: Vec::new(), live: Vec::new() };
-        let keeper = keeper(subject.reference);
-        let read = async |copy: &Copy| reader.get::<Bare>(kind::SECRET, &copy.namespace, &copy.name()).await;
-        for copy in subject.applied {
-            let ours =
-                read(copy).await?.filter(|live| live.metadata.annotation(COPY_ANNOTATION) == Some(&keeper));
-            observed.live.extend(ours.map(|live| (copy.clone(), live.metadata)));
-        }
-        let Some(selector) = model.selector.as_ref().filter(|_| !model.targets.is_empty()) else {
-            return Ok(observed);
+        let mut sources: Vec<Secret> = match model.selector.as_ref().filter(|_| !model.targets.is_empty()) {
+            Some(selector) => here.secrets(home, selector).await?,
+            None => Vec::new(),
         };
-        let mut sources: Vec<Secret> = reader.secrets(home, selector).await?;
         sources.retain(|source| {
             source.metadata.annotation(COPY_ANNOTATION).is_none() && !LOCAL_TYPES.contains(&&*source.kind)
         });
-        for target in &model.targets {
-            let field = format!("{}.namespace", target.field);
-            if let Some(refusal) =
-                grant::refusal(reader, &model.settings, (home, &target.namespace), &field).await?
-            {
-                observed.faults.push(refusal);
-                continue;
-            }
-            for source in &sources {
-                let (namespace, prefix) = (target.namespace.clone(), target.prefix.clone());
-                let copy = Copy { namespace, prefix, source: source.metadata.name.clone() };
-                if read(&copy)
-                    .await?
-                    .is_some_and(|live| live.metadata.annotation(COPY_ANNOTATION) != Some(&keeper))
-                {
-                    let cause = format!(
-                        "Secret {} in namespace {} is not a copy of this one's.",
-                        copy.name(),
-                        copy.namespace
-                    );
-                    observed.faults.push(Finding::error(
-                        "NameTaken",
-                        &target.field,
-                        cause,
-                        "Remove it, or set targetPrefix.",
-                    ));
-                } else {
-                    let object = object(&copy, source, &target.given, &keeper);
-                    observed.wanted.push((copy, target.field.clone(), object));
-                }
-            }
+        let places: BTreeSet<_> = model
+            .targets
+            .iter()
+            .map(|target| &target.place)
+            .chain(subject.applied.iter().map(|copy| &copy.place))
+            .collect();
+        let (mut observed, sources) = (Observed::new(), &sources);
+        for place in places {
+            let target = model.targets.iter().find(|target| target.place == *place);
+            let field = |name| {
+                target.map_or("spec.replicationTargets".into(), |target| format!("{}.{name}", target.field))
+            };
+            let fields = Fields { context: field("k8sContextName"), namespace: field("namespace") };
+            let read = |way: Way| async move {
+                look(subject, place, if way.refusal.is_none() { sources } else { &[] }, way.reader(here))
+                    .await
+            };
+            observed.insert(place.clone(), place.visit((here, &model.settings, home), &fields, read).await?);
         }
         Ok(observed)
     }
@@ -173,39 +160,110 @@ impl Driver for Replicated {
             present,
         };
         let mut plan = Plan::new(BTreeSet::new());
-        // A copy outlasts its source, since pods may still mount it.
-        for (copy, live) in &observed.live {
-            let is_target =
-                |target: &Target| (&target.namespace, &target.prefix) == (&copy.namespace, &copy.prefix);
-            let stays = !is_deleted && subject.model.targets.iter().any(is_target);
-            if !stays && live.annotation(ORPHAN_ANNOTATION) == Some("true") || live.deleting() {
-                continue;
+        for (place, visit) in observed {
+            let targets =
+                || subject.model.targets.iter().filter(|target| !is_deleted && target.place == *place);
+            let (way, seen) = match visit {
+                Ok(visit) => visit,
+                // Without its ClientConfig, a copy that is no longer wanted is left where it is.
+                Err(fault) if targets().next().is_none() && fault.code != context::UNREACHABLE => continue,
+                Err(fault) => {
+                    plan.applied.extend(subject.applied.iter().filter(|copy| copy.place == *place).cloned());
+                    plan.findings.push(fault.clone());
+                    continue;
+                }
+            };
+            let remote = way.remote.as_ref();
+            // A copy outlasts its source, since pods may still mount it.
+            for (copy, live) in &seen.live {
+                let stays = targets().any(|target| target.prefix == copy.prefix);
+                if !stays && live.annotation(ORPHAN_ANNOTATION) == Some("true") || live.deleting() {
+                    continue;
+                }
+                plan.applied.insert(copy.clone());
+                if !stays {
+                    plan.push_at(
+                        remote,
+                        "spec.replicationTargets",
+                        Action::Delete(live.reference(kind::SECRET)),
+                    );
+                    plan.recheck_in(Duration::from_secs(1));
+                }
             }
-            plan.applied.insert(copy.clone());
-            if !stays {
-                plan.push(Action::Delete(live.reference(kind::SECRET)));
+            for (copy, field, object) in seen.wanted.iter().filter(|_| !is_deleted) {
+                plan.applied.insert(copy.clone());
+                plan.steps.push(Step {
+                    action: Action::Apply(object.clone()),
+                    side_concern: Some(field.clone()),
+                    remote: remote.cloned(),
+                });
             }
+            plan.findings.extend(
+                way.refusal.iter().chain(&seen.faults).filter(|_| targets().next().is_some()).cloned(),
+            );
         }
-        if is_deleted {
-            if plan.applied.is_empty() {
-                plan.push(finalizer(FINALIZER, false));
-                plan.push(finalizer(UPSTREAM_FINALIZER, false));
-            }
-            return plan;
-        }
-        plan.push(finalizer(FINALIZER, !observed.wanted.is_empty() || !plan.applied.is_empty()));
-        for (copy, field, object) in &observed.wanted {
-            plan.applied.insert(copy.clone());
-            plan.push_side_concern(field, Action::Apply(object.clone()));
-        }
-        plan.findings.clone_from(&observed.faults);
-        if observed.faults.iter().any(|fault| fault.code == "NotGranted") {
+        if !plan.findings.is_empty() || observed.keys().any(|place| place.context.is_some()) {
             plan.recheck_in(grant::RECHECK);
         }
-        plan.set(Condition::new("Done", observed.faults.is_empty(), "", ""));
-        plan.ready("Replicated", format!("It keeps {} copies current.", observed.wanted.len()));
+        if !is_deleted {
+            plan.steps.insert(
+                0,
+                Step {
+                    action: finalizer(FINALIZER, !plan.applied.is_empty()),
+                    side_concern: None,
+                    remote: None,
+                },
+            );
+        } else if plan.applied.is_empty() {
+            plan.push(finalizer(FINALIZER, false));
+            plan.push(finalizer(UPSTREAM_FINALIZER, false));
+        }
+        plan.set(Condition::new("Done", plan.findings.is_empty(), "", ""));
+        let count: usize = observed.values().flatten().map(|(_, seen)| seen.wanted.len()).sum();
+        plan.ready("Replicated", format!("It keeps {count} copies current."));
         plan
     }
+}
+
+async fn look(
+    subject: &Subject<'_, Replicated>,
+    place: &Place,
+    sources: &[Secret],
+    reader: &Reader,
+) -> Result<Seen> {
+    let (mut seen, keeper) = (Seen::default(), keeper(subject.reference));
+    let is_ours = |live: &Bare| live.metadata.annotation(COPY_ANNOTATION) == Some(&keeper);
+    for copy in subject.applied.iter().filter(|copy| copy.place == *place) {
+        let live: Option<Bare> = reader.get(kind::SECRET, &place.namespace, &copy.name()).await?;
+        seen.live.extend(live.filter(is_ours).map(|live| (copy.clone(), live.metadata)));
+    }
+    for target in subject.model.targets.iter().filter(|target| target.place == *place) {
+        for source in sources {
+            let copy = Copy {
+                place: place.clone(),
+                prefix: target.prefix.clone(),
+                source: source.metadata.name.clone(),
+            };
+            match reader.get::<Bare>(kind::SECRET, &place.namespace, &copy.name()).await? {
+                // The context is the operator's own Kubernetes cluster.
+                Some(live) if live.metadata.uid == source.metadata.uid => {}
+                Some(live) if !is_ours(&live) => {
+                    let cause = format!("Secret {} in {place} is not a copy of this one's.", copy.name());
+                    seen.faults.push(Finding::error(
+                        "NameTaken",
+                        &target.field,
+                        cause,
+                        "Remove it, or set targetPrefix.",
+                    ));
+                }
+                _ => {
+                    let object = object(&copy, source, &target.given, &keeper);
+                    seen.wanted.push((copy, target.field.clone(), object));
+                }
+            }
+        }
+    }
+    Ok(seen)
 }
 
 fn selector(given: k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector) -> Option<String> {
@@ -222,5 +280,5 @@ fn object(copy: &Copy, source: &Secret, target: &ReplicationTarget, keeper: &str
     labels.extend(target.add_labels.clone());
     let metadata = json!({"labels": labels, "annotations": {COPY_ANNOTATION: keeper}});
     let body = json!({"metadata": metadata, "type": source.kind, "data": source.data});
-    Object::new(kind::SECRET, &copy.namespace, &copy.name(), body).kept()
+    Object::new(kind::SECRET, &copy.place.namespace, &copy.name(), body).kept()
 }

@@ -7,18 +7,7 @@ use ballast_core_api::Finding;
 use serde_json::{Value, json};
 
 /// The last part of each field that may be refused as not supported.
-const REFUSED_BY_NAME: [&str; 10] = [
-    "serverType",
-    "k8sContext",
-    "namespace",
-    "additionalSeeds",
-    "externalDatacenters",
-    "secretsProvider",
-    "serverEncryptionStores",
-    "clientEncryptionStores",
-    "keystore",
-    "cdc",
-];
+const REFUSED_BY_NAME: [&str; 2] = ["serverType", "cdc"];
 
 fn errors(manifest: &Value) -> Option<Vec<Finding>> {
     let controllers = ballast_cassandra::system().controllers;

@@ -36,6 +36,13 @@ impl Api {
             .is_some())
     }
 
+    pub async fn has_group(&self, kind: Kind) -> Result<bool> {
+        Ok(self
+            .send(http::Request::get(format!("/apis/{}", kind.api_version)).body(Vec::new())?)
+            .await?
+            .is_some())
+    }
+
     pub async fn log(&self, namespace: &str, pod: &str, container: &str) -> Result<String> {
         let path = format!(
             "{}/{pod}/log?container={container}&tailLines=200&limitBytes=262144",

@@ -28,6 +28,8 @@ pub trait Driver: Sized + 'static {
     /// False for a job, a schedule and the like. Those have a record only while their state is not the default,
     /// and [`plan`](Self::plan) goes on while one is being deleted.
     const IS_DATABASE: bool = true;
+    /// Whether it may write to other Kubernetes clusters, which only a control plane does.
+    const SPANS_CLUSTERS: bool = false;
 
     type Resource: Serialize + DeserializeOwned + Send + Sync;
     /// The spec with every default filled in, and whatever `objects` needs from [`Settings`].
@@ -69,6 +71,11 @@ pub trait Driver: Sized + 'static {
     /// The kind, namespace and name of the resource that this one is part of. A pause of that one pauses it too.
     fn parent(_manifest: &Value) -> Option<(Kind, &str, &str)> {
         None
+    }
+
+    /// Whether a resource that is being deleted has work left, for which [`plan`](Self::plan) goes on.
+    fn winds_down(_manifest: &Value) -> bool {
+        false
     }
 
     /// Whether the data, and so the Applied record, stays when the resource is deleted.

@@ -23,6 +23,7 @@ mod plan;
 pub mod pod;
 pub mod quantity;
 mod reader;
+pub mod remote;
 pub mod rollout;
 mod runtime;
 pub mod schedule;

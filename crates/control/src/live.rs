@@ -155,6 +155,8 @@ pub struct PodStatus {
     pub phase: String,
     #[serde(rename = "podIP")]
     pub pod_ip: Option<std::net::IpAddr>,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Option<std::net::IpAddr>,
     pub conditions: Vec<PodCondition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use ballast_core_api::{Condition, Finding};
 use serde_json::{Value, json};
 
-use crate::{Object, ObjectRef, rollout::Due};
+use crate::{Object, ObjectRef, remote::Remote, rollout::Due};
 
 /// Its `Display` is one line for each step, condition and finding, which suits snapshot tests.
 #[derive(Debug)]
@@ -33,6 +33,8 @@ pub struct Step<Call> {
     pub action: Action<Call>,
     /// The field behind a side concern. Its failure is a warning about that field, and later steps go on.
     pub side_concern: Option<String>,
+    /// The Kubernetes cluster to write to, if it is another.
+    pub remote: Option<Remote>,
 }
 
 #[derive(Debug)]
@@ -45,6 +47,8 @@ pub enum Action<Call> {
     Patch(ObjectRef, Value),
     /// Replaces the status of a child that has no driver of its own.
     SetStatus(ObjectRef, Value),
+    /// Pauses or resumes a child that cannot see its parent. It is the one change that a paused resource makes.
+    Pause(ObjectRef, bool),
     Delete(ObjectRef),
     /// Deletes a pod without waiting for its kubelet, which may never answer.
     Abandon(ObjectRef),
@@ -74,11 +78,16 @@ impl<Applied, Call> Plan<Applied, Call> {
 
     /// Adds a step that later steps depend on.
     pub fn push(&mut self, action: Action<Call>) {
-        self.steps.push(Step { action, side_concern: None });
+        self.steps.push(Step { action, side_concern: None, remote: None });
     }
 
     pub fn push_side_concern(&mut self, field: impl Into<String>, action: Action<Call>) {
-        self.steps.push(Step { action, side_concern: Some(field.into()) });
+        self.steps.push(Step { action, side_concern: Some(field.into()), remote: None });
+    }
+
+    /// Adds a step here or in another Kubernetes cluster, whose trouble then holds up no other step.
+    pub fn push_at(&mut self, remote: Option<&Remote>, field: &str, action: Action<Call>) {
+        self.steps.push(Step { action, side_concern: remote.map(|_| field.into()), remote: remote.cloned() });
     }
 
     pub fn apply(&mut self, objects: impl IntoIterator<Item = Object>) {
@@ -143,6 +152,8 @@ impl<Call: fmt::Debug> fmt::Display for Action<Call> {
             Self::Create(object) => write!(f, "create {object}"),
             Self::Patch(target, _) => write!(f, "patch {target}"),
             Self::SetStatus(target, _) => write!(f, "set the status of {target}"),
+            Self::Pause(target, true) => write!(f, "pause {target}"),
+            Self::Pause(target, false) => write!(f, "resume {target}"),
             Self::Delete(target) => write!(f, "delete {target}"),
             Self::Abandon(target) => write!(f, "abandon {target}"),
             Self::Finalizer { on, name, present: true } => write!(f, "add finalizer {name} to {on}"),

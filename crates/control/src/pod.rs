@@ -56,6 +56,11 @@ pub fn field_env(name: &str, field: &str) -> Value {
     json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": field}}})
 }
 
+/// One that holds the text as it is. Kubernetes would take `$(NAME)` for a reference.
+pub fn text_env(name: &str, text: &str) -> Value {
+    json!({"name": name, "value": text.replace('$', "$$")})
+}
+
 /// Removes the containers that have no image, and names them. They are overrides of containers that only an
 /// upstream operator has.
 pub fn drop_imageless(template: &mut Value) -> Vec<String> {

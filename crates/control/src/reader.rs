@@ -118,7 +118,23 @@ impl Reader {
 
     /// Every resource of one of Ballast's own kinds in a namespace, or others' disruption budgets.
     pub async fn all<T: DeserializeOwned>(&self, kind: Kind, namespace: &str) -> Result<Vec<T>> {
+        if !self.cache.watches(kind) {
+            return self.query(kind, namespace, "").await;
+        }
         self.list(Topic::namespace(kind, namespace)).await
+    }
+
+    /// The same in every namespace. Only a change to one that is there now wakes the loop.
+    pub async fn everywhere<T: DeserializeOwned>(&self, kind: Kind) -> Result<Vec<T>> {
+        if !self.cache.watches(kind) {
+            return self.query(kind, "", "").await;
+        }
+        let read = |body: &Arc<str>| {
+            let Bare { metadata } = serde_json::from_str(body).ok()?;
+            self.subscribe(Topic::name(&Key::new(kind, &metadata.namespace, &metadata.name)));
+            serde_json::from_str(body).ok()
+        };
+        Ok(self.cache.bodies(kind).iter().filter_map(read).collect())
     }
 
     /// The watched objects that `owner`, a resource of one of Ballast's kinds, controls.

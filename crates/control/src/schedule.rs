@@ -14,7 +14,7 @@ use kube::api::ObjectMeta;
 use crate::{digest, live::Meta};
 
 /// A timer does not follow the clock when that is set.
-pub(crate) const LONGEST_WAIT: Duration = Duration::from_mins(10);
+pub const LONGEST_WAIT: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Debug)]
 pub enum Schedule {

@@ -13,6 +13,8 @@ pub struct Settings {
     pub namespaces: Vec<String>,
     /// How many clusters may restart their pods at once. Zero means any number.
     pub max_restarts: usize,
+    /// False where another Kubernetes cluster's operator runs the resources that span several.
+    pub control_plane: bool,
 }
 
 impl Default for Settings {
@@ -24,6 +26,7 @@ impl Default for Settings {
             cluster_domain: "cluster.local".into(),
             namespaces: Vec::new(),
             max_restarts: 0,
+            control_plane: true,
         }
     }
 }

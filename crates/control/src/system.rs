@@ -39,8 +39,9 @@ pub struct Controller {
     references: fn(Pass) -> BoxFuture<'static, Result<Vec<Finding>>>,
     preview: fn(Pass) -> BoxFuture<'static, Result<Preview>>,
     restate: fn(&Value, &Settings, &str, Finding) -> Finding,
-    /// False for a job, a schedule, and a kind that is only stored.
+    /// False for a job, a schedule and the like.
     pub is_database: bool,
+    pub(crate) spans_clusters: bool,
     pub good_backup: Option<fn(&Value) -> Option<GoodBackup>>,
 }
 
@@ -89,12 +90,13 @@ impl Controller {
             preview: |pass| inspect::preview::<D>(pass).boxed(),
             restate: inspect::restate::<D>,
             is_database: D::IS_DATABASE,
+            spans_clusters: D::SPANS_CLUSTERS,
             good_backup: D::GOOD_BACKUP,
         }
     }
 
-    /// For a kind that is stored but not acted on. Each of its resources says so.
-    pub fn inert(kind: Kind) -> Self {
+    /// For a kind that a data plane leaves to the control plane. Each of its resources says so.
+    pub(crate) fn inert(kind: Kind) -> Self {
         Self {
             kind,
             watches: Vec::new(),
@@ -105,6 +107,7 @@ impl Controller {
             preview: |_| ready(Ok(Preview::default())).boxed(),
             restate: |_, _, _, finding| finding,
             is_database: false,
+            spans_clusters: true,
             good_backup: None,
         }
     }

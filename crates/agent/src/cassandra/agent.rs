@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::{
     configure::Pod,
     jolokia::Jolokia,
-    protocol::{LEVEL, NodeConfig, Outcome, Phase, State, Switch, Usage},
+    protocol::{LEVEL, NodeConfig, Outcome, Phase, Role, State, Switch, Usage},
     ring::View,
     volume::Volume,
     yaml::Yaml,
@@ -48,6 +48,10 @@ pub struct Facts {
     pub holdup: Option<String>,
     /// Oldest first.
     pub operations: VecDeque<(String, Outcome)>,
+    pub superuser: Option<Role>,
+    pub issued: Option<String>,
+    pub stores_problem: Option<String>,
+    pub metrics_problem: Option<String>,
 }
 
 impl Agent {
@@ -62,6 +66,10 @@ impl Agent {
             stopping: false,
             holdup: None,
             operations: VecDeque::new(),
+            superuser: None,
+            issued: None,
+            stores_problem: None,
+            metrics_problem: None,
         };
         let agent = Self {
             config,
@@ -123,6 +131,10 @@ impl Agent {
             node: facts.view.as_ref().map(|view| view.node.clone()),
             operations: facts.operations.iter().cloned().collect(),
             restore: facts.volume.restore().map(|restore| restore.state(facts.held)),
+            superuser: facts.superuser.clone(),
+            issued: facts.issued.clone(),
+            stores_problem: facts.stores_problem.clone(),
+            metrics_problem: facts.metrics_problem.clone(),
             disk_full: facts.volume.is_full(),
             problem: problem.map(Into::into).or_else(|| facts.holdup.clone()),
         };

@@ -29,7 +29,7 @@ pub(super) type Refusal = (StatusCode, String);
 
 /// Binds both ports and serves them in the background.
 pub async fn serve(agent: &Arc<Agent>) -> Result<()> {
-    let listener = mutual::listener(bind(&agent.pod, API_PORT).await?, TLS_DIR.into());
+    let listener = mutual::listener(bind(&agent.pod, API_PORT).await?, TLS_DIR.as_ref());
     tokio::spawn(axum::serve(listener, operator_routes(agent)).into_future());
     let probes = probe_routes(agent).into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(bind(&agent.pod, PROBE_PORT).await?, probes).into_future());

@@ -38,6 +38,10 @@ pub struct Pod {
 }
 
 impl Pod {
+    pub(super) fn address(&self, of_host: bool) -> IpAddr {
+        if of_host { self.host_ip } else { self.ip }
+    }
+
     /// The address that stands for all of this pod's.
     pub(super) fn any_address(&self) -> IpAddr {
         if self.ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
@@ -90,14 +94,14 @@ pub fn apply_per_node(pod: &Pod, source: &Path, target: &Path) -> Result<()> {
 
 fn cassandra_yaml(mut yaml: Yaml, config: &NodeConfig, pod: &Pod) -> Yaml {
     let settings = config.settings.for_pod(&pod.name);
-    let broadcast = if config.broadcast_host_ip { pod.host_ip } else { pod.ip };
+    let broadcast = pod.address(config.host_ip_for_peers);
     let own = [
         ("cluster_name", json!(config.cluster_name)),
         ("endpoint_snitch", json!("GossipingPropertyFileSnitch")),
         ("listen_address", json!(pod.ip)),
         ("broadcast_address", json!(broadcast)),
         ("rpc_address", json!(pod.any_address())),
-        ("broadcast_rpc_address", json!(broadcast)),
+        ("broadcast_rpc_address", json!(pod.address(config.host_ip_for_clients))),
     ];
     yaml.extend(own.map(|(key, value)| (key.to_owned(), value)));
     yaml::set_seeds(&mut yaml, [broadcast]);

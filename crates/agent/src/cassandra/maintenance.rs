@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use super::{
     agent::Agent,
     jolokia::{Jolokia, STORAGE},
+    operations::schema_agreement,
     protocol::{Chore, Node, Scope},
-    repair,
+    repair, ring, stores,
 };
-
-const MESSAGING: &str = "org.apache.cassandra.net:type=MessagingService";
 
 pub async fn perform(agent: &Agent, chore: Chore) -> Result<()> {
     let (jolokia, node) = (&agent.jolokia, agent.state().node.context("Cassandra does not answer")?);
@@ -37,6 +36,16 @@ pub async fn perform(agent: &Agent, chore: Chore) -> Result<()> {
             each(jolokia, &node, &scope, "scrub", arguments).await
         }
         Chore::Refresh(scope) => refresh(jolokia, &node, &scope).await,
+        Chore::Rebuild { source: Some(source), keyspace: None } if source != agent.config.datacenter => {
+            // A node that has yet to hear of a keyspace's new replicas would skip it.
+            schema_agreement(jolokia).await?;
+            let node = Node { keyspaces: ring::keyspaces(jolokia).await?, ..node };
+            for keyspace in node.shared_keyspaces(&agent.config.datacenter) {
+                let streamed = call(jolokia, "rebuild", json!([source, keyspace, null, null])).await;
+                streamed.with_context(|| format!("keyspace {keyspace}"))?;
+            }
+            Ok(())
+        }
         Chore::Rebuild { source, keyspace } => {
             call(jolokia, "rebuild", json!([source, keyspace, null, null])).await
         }
@@ -45,13 +54,7 @@ pub async fn perform(agent: &Agent, chore: Chore) -> Result<()> {
             Ok(())
         }
         Chore::Move { token } => call(jolokia, "move", json!([token])).await,
-        Chore::ReloadCertificates => {
-            ensure!(
-                !node.release_version.starts_with("3."),
-                "Cassandra 3.11 reads its stores only as it starts"
-            );
-            jolokia.work(MESSAGING, "reloadSslCertificates", json!([])).await
-        }
+        Chore::ReloadCertificates => stores::reload(agent).await,
         Chore::Snapshot { tag } => {
             call(jolokia, "clearSnapshot", json!([tag, []])).await?;
             call(jolokia, "takeSnapshot", json!([tag, {}, []])).await

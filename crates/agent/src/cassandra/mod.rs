@@ -8,14 +8,18 @@ mod directories;
 pub mod flags;
 mod jolokia;
 mod jvm;
+pub mod login;
 mod maintenance;
+pub mod metrics;
 mod operations;
 pub mod protocol;
 mod repair;
 mod ring;
 mod seeds;
 pub mod settings;
+mod shell;
 pub mod sidecar;
+mod stores;
 mod supervisor;
 mod switch;
 mod volume;
@@ -41,6 +45,10 @@ pub enum Command {
     Run(configure::Pod),
     /// Take and fetch backups beside Cassandra, as the operator asks.
     Sidecar(configure::Pod),
+    /// Keep the login on standard input for `shell`, and print where.
+    LeaveLogin,
+    /// Run cqlsh or nodetool against this pod's node.
+    Shell(shell::Shell),
 }
 
 impl Command {
@@ -61,6 +69,8 @@ impl Command {
                     return Ok(code);
                 }
             },
+            Self::LeaveLogin => shell::leave_login().map(|()| ExitCode::SUCCESS),
+            Self::Shell(shell) => shell.run(&config()?),
             Self::Sidecar(pod) => block_on(sidecar::run(pod)).map(|()| ExitCode::SUCCESS),
         }
     }
@@ -86,4 +96,9 @@ fn recall<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
 
 fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A secret's text, without the line end that `echo` and templates add.
+fn read_line(path: &Path) -> Result<String> {
+    Ok(read(path)?.trim_end_matches(['\r', '\n']).into())
 }

@@ -14,7 +14,7 @@ use super::{
     agent::Agent,
     jolokia::{Jolokia, STORAGE},
     maintenance,
-    protocol::{Operation, Order, Outcome, Phase, Role},
+    protocol::{Operation, Order, Outcome, Phase, Role, SIMPLE_FACTOR, TOKEN_KEYSPACE},
     ring, yaml,
 };
 
@@ -61,13 +61,22 @@ async fn perform(agent: &Agent, operation: Operation) -> Result<()> {
     let founding = agent.facts().volume.pending().is_some_and(Order::is_founding);
     match operation {
         Operation::Replicate { keyspaces, factors } => replicate(&agent.jolokia, &keyspaces, &factors).await,
-        Operation::WriteRoles { roles } => {
-            let restored = agent.state().restore.is_some();
-            write_roles(&agent.jolokia, &roles, founding, restored).await
+        Operation::WriteRoles { roles, spare_default } => {
+            let is_open = async || {
+                anyhow::Ok(match default_login(&agent.jolokia).await? {
+                    DefaultLogin::Works => !spare_default,
+                    DefaultLogin::Absent => agent.state().restore.is_some(),
+                    // Where someone has given that role a password of their own, it is theirs.
+                    DefaultLogin::Barred => false,
+                })
+            };
+            let bar = roles.iter().all(|role| role.name != DEFAULT_LOGIN) && (founding || is_open().await?);
+            write_roles(&agent.jolokia, &roles, founding, bar).await
         }
         Operation::Open => open(agent, founding).await,
         Operation::Decommission => maintenance::decommission(agent).await,
         Operation::Maintain { chore } => maintenance::perform(agent, chore).await,
+        Operation::CreateTokenTable => create_token_table(&agent.jolokia).await,
         Operation::Unknown => bail!("an unknown operation"),
     }
 }
@@ -87,6 +96,20 @@ async fn replicate(jolokia: &Jolokia, keyspaces: &[String], factors: &BTreeMap<S
         fill_auth_replicas(jolokia).await.context("copying roles to their new replicas")?;
     }
     Ok(())
+}
+
+/// Stargate would create it with a single replica.
+async fn create_token_table(jolokia: &Jolokia) -> Result<()> {
+    let factors = ring::keyspaces(jolokia).await?.remove(AUTH_KEYSPACE).unwrap_or_default();
+    let replication = match factors.get(SIMPLE_FACTOR) {
+        Some(factor) => format!("{{'class': 'SimpleStrategy', '{SIMPLE_FACTOR}': {factor}}}"),
+        None => by_datacenter(&factors),
+    };
+    let columns = "auth_token uuid PRIMARY KEY, username text, created_timestamp int";
+    jolokia
+        .alter(&format!("CREATE KEYSPACE IF NOT EXISTS {TOKEN_KEYSPACE} WITH replication = {replication}"))
+        .await?;
+    jolokia.alter(&format!("CREATE TABLE IF NOT EXISTS {TOKEN_KEYSPACE}.\"token\" ({columns})")).await
 }
 
 /// Schema statements take no bound values, so names are quoted.
@@ -136,7 +159,7 @@ pub(super) async fn schema_agreement(jolokia: &Jolokia) -> Result<()> {
     }
 }
 
-async fn write_roles(jolokia: &Jolokia, roles: &[Role], founding: bool, restored: bool) -> Result<()> {
+async fn write_roles(jolokia: &Jolokia, roles: &[Role], founding: bool, bar_default: bool) -> Result<()> {
     let level = if founding { "ALL" } else { "QUORUM" };
     let mut rows = Vec::new();
     for Role { name, password_hash, superuser } in roles {
@@ -145,15 +168,7 @@ async fn write_roles(jolokia: &Jolokia, roles: &[Role], founding: bool, restored
         ensure!(is_hash, "the password of the role {name} is not a $2a$ bcrypt hash");
         rows.push(json!({ "role": name, "can_login": true, "is_superuser": superuser, "salted_hash": password_hash }));
     }
-    // Where someone has given that role a password of their own, it is theirs.
-    if roles.iter().all(|role| role.name != DEFAULT_LOGIN)
-        && (founding
-            || match default_login(jolokia).await? {
-                DefaultLogin::Works => true,
-                DefaultLogin::Absent => restored,
-                DefaultLogin::Barred => false,
-            })
-    {
+    if bar_default {
         rows.push(
             json!({ "role": DEFAULT_LOGIN, "can_login": false, "is_superuser": false, "salted_hash": null }),
         );

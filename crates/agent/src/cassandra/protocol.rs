@@ -34,6 +34,7 @@ use serde::{Deserialize, Serialize};
 
 pub use super::{
     chore::{Chore, Repair, Scope},
+    metrics::settings::{METRICS_PORT, Metrics, MetricsEndpoint, MetricsTls, Relabel},
     settings::Settings,
 };
 pub use crate::mutual::{CLIENT_NAME, SERVER_NAME};
@@ -51,6 +52,18 @@ pub const CONFIG_DIR: &str = "/config";
 pub const LIVE_CONFIG_DIR: &str = "/etc/cassandra";
 /// A Secret with `ca.crt`, and `tls.crt` and `tls.key` for [`SERVER_NAME`]. It may change in place.
 pub const TLS_DIR: &str = "/etc/ballast/tls";
+/// A Secret with the certificates that Ballast issues for Cassandra itself, as PEM. It may change in place.
+pub const ISSUED_DIR: &str = "/etc/ballast/issued";
+/// The key in that Secret that changes whenever another does.
+pub const ISSUED_VERSION_KEY: &str = "version";
+/// The key store and the trust store that the agent makes of it.
+pub const ISSUED_STORES: [&str; 2] =
+    ["/etc/cassandra/issued-keystore.p12", "/etc/cassandra/issued-truststore.p12"];
+/// A file with this after a store's name holds its password, and wins over `cassandra.yaml`.
+pub const PASSWORD_SUFFIX: &str = ".password";
+/// The sections of `cassandra.yaml` that name stores, and their keys for those.
+pub const TLS_SECTIONS: [&str; 2] = ["client_encryption_options", "server_encryption_options"];
+pub const STORES: [&str; 2] = ["keystore", "truststore"];
 /// The data claim.
 pub const DATA_DIR: &str = "/var/lib/cassandra";
 /// An emptyDir for Cassandra's log files. The log also goes to the container's output.
@@ -83,7 +96,7 @@ pub const ORDER_PATH: &str = "/v1/order";
 pub const OPERATIONS_PATH: &str = "/v1/operations";
 pub const RESTORE_PATH: &str = "/v1/restore";
 pub const PARK_PATH: &str = "/v1/park";
-/// Rises when the API gains something. 1 has parking, chores, repairs and the decommission.
+/// Rises when the API gains something. 1 has parking, chores, repairs, the decommission and the token table.
 pub const LEVEL: u32 = 1;
 
 /// The configuration that all nodes of a datacenter share.
@@ -98,8 +111,13 @@ pub struct NodeConfig {
     /// Names and addresses of more seeds, such as other datacenters'. One that does not resolve is skipped.
     /// A Service's name ends in `.svc`.
     pub additional_seeds: Vec<String>,
-    /// Tell peers and clients the host's address, as `networking.nodePort` needs.
-    pub broadcast_host_ip: bool,
+    /// Whom to tell the host's address in place of the pod's, as `networking.nodePort` needs.
+    pub host_ip_for_peers: bool,
+    pub host_ip_for_clients: bool,
+    /// A folder with the superuser's `username` and `password`, which something else puts into the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superuser_directory: Option<String>,
+    pub metrics: Metrics,
     pub settings: Settings,
 }
 
@@ -188,6 +206,9 @@ pub enum Operation {
     /// its own. A founder that is not yet open writes to all replicas, any other node to a quorum.
     WriteRoles {
         roles: Vec<Role>,
+        /// The ring is somebody else's too, who may depend on the role `cassandra`.
+        #[serde(default)]
+        spare_default: bool,
     },
     /// Mark the order done and let clients in. A founder refuses while `cassandra/cassandra` would work.
     Open,
@@ -196,6 +217,8 @@ pub enum Operation {
     Maintain {
         chore: Chore,
     },
+    /// Create [`TOKEN_KEYSPACE`] and its table, unless they exist. It is replicated as `system_auth` is.
+    CreateTokenTable,
     /// An operation of a later version, which this agent refuses.
     #[serde(other)]
     Unknown,
@@ -231,13 +254,24 @@ pub struct RestoreState {
 }
 
 /// A role that can log in.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Role {
     pub name: String,
     /// bcrypt in the `$2a$` form, the only one that Cassandra reads.
     pub password_hash: String,
     pub superuser: bool,
+}
+
+impl Role {
+    /// Takes tens of milliseconds.
+    pub fn new(name: &str, password: &str, superuser: bool, salt: [u8; 16]) -> anyhow::Result<Self> {
+        /// Cassandra's own default, which it also uses to check a login.
+        const COST: u32 = 10;
+        let password_hash =
+            bcrypt::hash_with_salt(password, COST, salt)?.format_for_version(bcrypt::Version::TwoA);
+        Ok(Self { name: name.into(), password_hash, superuser })
+    }
 }
 
 impl fmt::Debug for Role {
@@ -271,6 +305,14 @@ pub struct State {
     /// Cassandra is stopped for manual work, or is to stop.
     pub parked: bool,
     pub usage: Usage,
+    /// What is in [`NodeConfig::superuser_directory`]. Pods that have the same files say the same.
+    pub superuser: Option<Role>,
+    /// The [version](ISSUED_VERSION_KEY) of the issued certificates that Cassandra has loaded.
+    pub issued: Option<String>,
+    /// Why Cassandra does not use the key stores that the pod has now, as a clause.
+    pub stores_problem: Option<String>,
+    /// Why no metrics are served, as a clause.
+    pub metrics_problem: Option<String>,
 }
 
 /// In bytes.
@@ -315,6 +357,10 @@ pub struct OrderState {
     pub done: bool,
 }
 
+/// Where Stargate keeps its clients' tokens.
+pub const TOKEN_KEYSPACE: &str = "data_endpoint_auth";
+/// What the snitch says of a member before gossip has told it.
+pub const UNKNOWN_DATACENTER: &str = "UNKNOWN_DC";
 /// The key of `SimpleStrategy`'s one factor.
 pub const SIMPLE_FACTOR: &str = "replication_factor";
 
@@ -334,6 +380,16 @@ pub struct Node {
     pub grace: BTreeMap<String, Grace>,
 }
 
+impl Node {
+    /// The keyspaces that have replicas in this datacenter and in another.
+    pub fn shared_keyspaces<'a>(&'a self, datacenter: &'a str) -> impl Iterator<Item = &'a str> {
+        let is_shared = move |factors: &BTreeMap<String, u32>| {
+            factors.get(datacenter).is_some_and(|here| *here > 0 && factors.values().sum::<u32>() > *here)
+        };
+        self.keyspaces.iter().filter(move |(_, factors)| is_shared(factors)).map(|(name, _)| name.as_str())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grace {
@@ -346,7 +402,7 @@ pub struct Grace {
 #[serde(default, rename_all = "camelCase")]
 pub struct Member {
     pub address: String,
-    /// `UNKNOWN_DC` until gossip has told.
+    /// [`UNKNOWN_DATACENTER`] until gossip has told.
     pub datacenter: String,
     pub up: bool,
     /// Owns its tokens: it is not joining, leaving or moving.

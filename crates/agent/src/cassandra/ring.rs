@@ -10,13 +10,11 @@ use tokio::time::sleep;
 use super::{
     agent::Agent,
     jolokia::{Jolokia, SHIM, STORAGE},
-    protocol::{Grace, Member, Node, Phase},
+    protocol::{Grace, Member, Node, Phase, UNKNOWN_DATACENTER},
 };
 
 const LOAD: &str = "org.apache.cassandra.metrics:type=Storage,name=Load";
 const SNITCH: &str = "org.apache.cassandra.db:type=EndpointSnitchInfo";
-/// What the snitch says of a member before gossip has told it.
-const UNKNOWN_DATACENTER: &str = "UNKNOWN_DC";
 const WHILE_AWAITED: Duration = Duration::from_millis(150);
 const AT_REST: Duration = Duration::from_secs(1);
 /// A node that stays closed this long is not about to open.

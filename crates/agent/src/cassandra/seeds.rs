@@ -3,9 +3,15 @@
 //! Cassandra reads the file each time that it wants seeds, first some seconds into its start. So the JVM
 //! starts at once, and names are looked up meanwhile.
 
-use std::{collections::BTreeSet, net::IpAddr, path::Path, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::Result;
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -82,17 +88,16 @@ async fn wait_for_peers(agent: &Agent) {
 }
 
 async fn look_up(agent: &Agent) -> Seeds {
-    let mut found = Seeds::new();
-    for name in agent.config.additional_seeds.iter().chain([&agent.config.peer_service]) {
+    let resolve = async |name: &String| {
         // Asking plainly for a Service that has no pods yet would keep it missing for half a minute.
-        if name.rsplit('.').next() != Some("svc") || names::exists_now(name).await {
-            let addresses = tokio::net::lookup_host((name.as_str(), 0)).await.into_iter().flatten();
-            found.extend(
-                addresses.map(|address| address.ip()).filter(|ip| ip.is_ipv4() == agent.pod.ip.is_ipv4()),
-            );
+        if name.rsplit('.').next() == Some("svc") && !names::exists_now(name).await {
+            return Vec::new();
         }
-    }
-    found
+        tokio::net::lookup_host((name.as_str(), 0)).await.map_or_default(Vec::from_iter)
+    };
+    let found =
+        join_all(agent.config.additional_seeds.iter().chain([&agent.config.peer_service]).map(resolve)).await;
+    found.iter().flatten().map(SocketAddr::ip).filter(|ip| ip.is_ipv4() == agent.pod.ip.is_ipv4()).collect()
 }
 
 fn choose(agent: &Agent, mut seeds: Seeds) -> Seeds {

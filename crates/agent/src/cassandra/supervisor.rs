@@ -16,9 +16,9 @@ use super::{
     agent::Agent,
     api,
     configure::{self, Pod},
-    jvm,
+    jvm, login, metrics,
     protocol::{CONFIG_DIR, DATA_DIR, LIVE_CONFIG_DIR, NodeConfig, Order, Phase, State},
-    ring, seeds,
+    ring, seeds, stores,
     switch::Restore,
     volume::Volume,
     yaml,
@@ -33,11 +33,15 @@ pub async fn run(config: NodeConfig, pod: Pod) -> Result<Option<ExitCode>> {
     let mut child_ended = signal(SignalKind::child())?;
 
     configure::copy_tree(CONFIG_DIR.as_ref(), LIVE_CONFIG_DIR.as_ref())?;
-    let yaml = yaml::load(&Path::new(CONFIG_DIR).join(yaml::FILE))?;
+    let mut yaml = yaml::load(&Path::new(CONFIG_DIR).join(yaml::FILE))?;
+    stores::fill_passwords(&mut yaml)?;
     let volume = Volume::open(DATA_DIR.as_ref(), &yaml)?;
     let agent = Arc::new(Agent::new(config, pod, yaml, volume)?);
     agent.jolokia.share()?;
     api::serve(&agent).await?;
+    if let Err(error) = metrics::serve(&agent).await {
+        agent.change(|facts| facts.metrics_problem = Some(format!("{error:#}")));
+    }
 
     let mut launch = std::pin::pin!(launch(&agent));
     let (mut jvm, mut deadline) = (None, None);
@@ -109,9 +113,17 @@ async fn launch(agent: &Arc<Agent>) -> Result<Pid> {
         order = agent.state().order.filter(|order| !order.done).map(|order| order.id),
         "starting Cassandra"
     );
+    let loaded = stores::prepare(agent)?;
     let pid = jvm::start(agent, closed, founding)?;
     let agent = Arc::clone(agent);
-    tokio::spawn(async move { tokio::join!(ring::watch(&agent), seeds::follow(&agent, first)) });
+    tokio::spawn(async move {
+        tokio::join!(
+            ring::watch(&agent),
+            seeds::follow(&agent, first),
+            stores::follow(&agent, loaded),
+            login::follow(&agent),
+        )
+    });
     Ok(pid)
 }
 

@@ -1,43 +1,24 @@
 //! The Medusa resources behind each command.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use ballast_cassandra::backup::{JOB, RESTORE, TASK};
-use ballast_control::{Reader, secret};
+use ballast_control::secret;
 use serde_json::{Value, json};
 
 use super::timed;
 use crate::follow::Place;
-use crate::{daily::resource::Resource, rules::text};
-
-/// Their namespace, and their names.
-pub(crate) async fn datacenters(reader: &Reader, resource: &Resource) -> Result<(String, Vec<String>)> {
-    let (namespace, name) = (&resource.metadata.namespace, &resource.metadata.name);
-    if resource.kind == "CassandraDatacenter" {
-        return Ok((namespace.clone(), vec![name.clone()]));
-    }
-    let cluster: Value =
-        reader.get(resource.api_kind()?, namespace, name).await?.context("it has just been deleted")?;
-    let all = cluster["spec"]["cassandra"]["datacenters"].as_array().cloned().unwrap_or_default();
-    let home =
-        all.first().and_then(|first| first["metadata"]["namespace"].as_str()).filter(|home| !home.is_empty());
-    Ok((
-        home.unwrap_or(namespace).into(),
-        all.iter().map(|one| text(&one["metadata"]["name"]).into()).collect(),
-    ))
-}
+use crate::{daily::resource::Resource, datacenters, rules::text};
 
 /// Moves `place` to its namespace.
 async fn only_datacenter(place: &mut Place, resource: &Resource) -> Result<String> {
-    let (namespace, names) = datacenters(&Reader::uncached(place.client.clone()), resource).await?;
-    place.namespace = namespace;
-    match &names[..] {
-        [only] => Ok(only.clone()),
-        _ => bail!(
-            "{} has the datacenters {}; name one, as in cassdc/NAME",
-            resource.title(),
-            names.join(", ")
-        ),
-    }
+    let all = datacenters::of(&place.client, resource).await?;
+    let [only] = &all[..] else {
+        let names: Vec<_> = all.iter().map(|one| one.name.as_str()).collect();
+        bail!("{} has the datacenters {}; name one, as in cassdc/NAME", resource.title(), names.join(", "));
+    };
+    let only = only.clone().here()?;
+    place.namespace = only.namespace;
+    Ok(only.name)
 }
 
 pub(crate) fn unique(verb: &str) -> String {

@@ -4,6 +4,8 @@ mod bucket;
 pub(crate) mod cassandra;
 mod etcd;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use ballast_backup::readable_size;
 use ballast_control::{GoodBackup, Reader};
@@ -195,28 +197,41 @@ impl Restore {
 /// The complete backups that resources stand for, oldest first: of one cluster, or else of a whole namespace.
 pub(crate) async fn good(client: &Client, namespace: &str, of: Option<&Resource>) -> Result<Vec<GoodBackup>> {
     let reader = Reader::uncached(client.clone());
-    let (namespace, wanted) = match of {
+    // Each is a namespace, a kind and a name.
+    let wanted: Vec<_> = match of {
         Some(resource) if resource.kind == "K8ssandraCluster" => {
-            let (namespace, names) = cassandra::datacenters(&reader, resource).await?;
-            (namespace, names.into_iter().map(|name| ("CassandraDatacenter", name)).collect())
+            let all = crate::datacenters::of(client, resource).await?.into_iter();
+            all.map(|one| (one.namespace, "CassandraDatacenter", one.name)).collect()
         }
-        _ => (
-            namespace.into(),
-            Vec::from_iter(of.map(|resource| (&*resource.kind, resource.metadata.name.clone()))),
+        _ => Vec::from_iter(
+            of.map(|resource| (namespace.into(), &*resource.kind, resource.metadata.name.clone())),
         ),
+    };
+    let namespaces: BTreeSet<&str> = if of.is_some() {
+        wanted.iter().map(|(namespace, ..)| &**namespace).collect()
+    } else {
+        [namespace].into()
     };
     let controllers = systems::controllers(&systems::all());
     let readers =
         controllers.iter().filter_map(|controller| Some((controller.kind, controller.good_backup?)));
-    let of_kind = async |(kind, read): (_, fn(&Value) -> Option<GoodBackup>)| {
-        anyhow::Ok(
-            reader.query::<Value>(kind, &namespace, "").await?.iter().filter_map(read).collect::<Vec<_>>(),
-        )
-    };
-    let mut backups = futures::future::try_join_all(readers.map(of_kind)).await?.concat();
-    backups.retain(|backup| {
-        of.is_none() || wanted.iter().any(|(kind, name)| (*kind, name) == (backup.of.0, &backup.of.1))
-    });
+    let mut lists = Vec::new();
+    for (kind, read) in readers {
+        for &namespace in &namespaces {
+            let wanted = &wanted;
+            let is_wanted = move |backup: &GoodBackup| {
+                of.is_none()
+                    || wanted.iter().any(|(there, kind, name)| {
+                        (&**there, *kind, name) == (namespace, backup.of.0, &backup.of.1)
+                    })
+            };
+            let listed = reader.query::<Value>(kind, namespace, "");
+            lists.push(async move {
+                anyhow::Ok(listed.await?.iter().filter_map(read).filter(is_wanted).collect::<Vec<_>>())
+            });
+        }
+    }
+    let mut backups = futures::future::try_join_all(lists).await?.concat();
     backups.sort_by_key(|backup| backup.finished);
     Ok(backups)
 }

@@ -154,22 +154,11 @@ impl Cluster {
         if self.kind.name != "K8ssandraCluster" {
             return Ok(self);
         }
-        let cluster = self.manifest().await?;
-        let mut datacenters = cluster["spec"]["cassandra"]["datacenters"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|entry| &entry["metadata"]);
-        let found = datacenters.find_map(|metadata| {
-            let name = metadata["name"].as_str()?;
-            cluster["status"]["datacenters"][name]["cassandra"]["nodeStatuses"]
-                .get(pod)
-                .map(|_| (name, metadata["namespace"].as_str()))
-        });
-        let (name, namespace) = found.with_context(|| format!("{} has no node {pod}", self.name))?;
-        self.place.namespace =
-            namespace.filter(|name| !name.is_empty()).map_or(self.place.namespace, String::from);
-        Ok(Self { kind: ballast_cassandra::DATACENTER, name: name.into(), ..self })
+        let mut all = crate::datacenters::of_cluster(&self.manifest().await?).into_iter();
+        let found = all.find(|datacenter| datacenter.pods.iter().any(|other| other == pod));
+        let found = found.with_context(|| format!("{} has no node {pod}", self.name))?.here()?;
+        self.place.namespace = found.namespace;
+        Ok(Self { kind: ballast_cassandra::DATACENTER, name: found.name, ..self })
     }
 
     async fn manifest(&self) -> Result<Value> {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::objects::{
-    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, INSTALLATION_LABEL, NAME, ROLE, ROLE_BINDING, SELECTOR,
+    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, INSTALLATION_LABEL, NAME, ROLE, ROLE_BINDING, SELECTOR,
 };
 use super::webhook::CONFIGURATION;
 use crate::connection::plain;
@@ -65,8 +65,10 @@ impl Target {
 
     /// Says why as soon as a pod is stuck, and gives up after `patience`.
     pub async fn await_operator(&self, namespace: &str, patience: Duration) -> Result<()> {
-        let rolled_out =
-            await_condition(self.api(DEPLOYMENT, namespace), NAME, |deployment: Option<&DynamicObject>| {
+        let rolled_out = await_condition(
+            self.api(kind::DEPLOYMENT, namespace),
+            NAME,
+            |deployment: Option<&DynamicObject>| {
                 deployment.is_some_and(|deployment| {
                     let (status, replicas) =
                         (&deployment.data["status"], &deployment.data["spec"]["replicas"]);
@@ -75,7 +77,8 @@ impl Target {
                             .iter()
                             .all(|count| status[count] == *replicas)
                 })
-            });
+            },
+        );
         let mut trouble = String::from("Its pod is not ready; its log may say why.");
         let explain = async {
             loop {
@@ -115,7 +118,7 @@ impl Target {
         let selector = ListParams::default().labels(&format!("{}={}", SELECTOR.0, SELECTOR.1));
         let pods: Vec<Pod> =
             serde_json::from_value(json!(self.api(kind::POD, namespace).list(&selector).await?.items))?;
-        let deployment = self.api(DEPLOYMENT, namespace).get(NAME).await?.data;
+        let deployment = self.api(kind::DEPLOYMENT, namespace).get(NAME).await?.data;
         let refusal =
             condition(&deployment, "ReplicaFailure").and_then(|failure| failure["message"].as_str());
         Ok(pods.iter().find_map(Pod::trouble).or(refusal.map(String::from)))

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::webhook;
 
 pub const NAME: &str = "ballast";
-pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const SELECTOR: (&str, &str) = ("app.kubernetes.io/name", NAME);
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -32,6 +31,7 @@ pub struct Parameters {
     pub namespaces: String,
     pub cluster_domain: String,
     pub max_restarts: String,
+    pub control_plane: String,
     pub pull_secret_names: String,
     pub pull_secrets: Value,
     pub replicas: Value,
@@ -51,6 +51,7 @@ impl Parameters {
             namespaces: settings.namespaces.join(","),
             cluster_domain: settings.cluster_domain.clone(),
             max_restarts: settings.max_restarts.to_string(),
+            control_plane: settings.control_plane.to_string(),
             pull_secret_names: settings.pull_secrets.join(","),
             pull_secrets: settings.pull_secrets.iter().map(|name| json!({"name": name})).collect(),
             replicas: json!(1),
@@ -142,7 +143,11 @@ fn deployment(parameters: &Parameters) -> Object {
             format!("--webhook-port={}", webhook::PORT),
             format!("--sts-port={}", sts::PORT),
         ],
-        "env": [pod::field_env("POD_NAME", "metadata.name"), pod::field_env("POD_IP", "status.podIP")],
+        "env": [
+            pod::field_env("POD_NAME", "metadata.name"),
+            pod::field_env("POD_IP", "status.podIP"),
+            {"name": "K8SSANDRA_CONTROL_PLANE", "value": parameters.control_plane},
+        ],
         "ports": [
             {"name": "health", "containerPort": HEALTH_PORT, "protocol": "TCP"},
             {"name": "webhook", "containerPort": webhook::PORT, "protocol": "TCP"},
@@ -162,7 +167,7 @@ fn deployment(parameters: &Parameters) -> Object {
             "template": {"metadata": {"labels": labels()}, "spec": spec},
         },
     });
-    Object::new(DEPLOYMENT, &parameters.namespace, NAME, body)
+    Object::new(kind::DEPLOYMENT, &parameters.namespace, NAME, body)
 }
 
 pub(super) fn grant(namespace: &str, name: &str, within: Option<&str>, rules: &[Value]) -> [Object; 2] {

@@ -49,6 +49,7 @@ fn parameters() -> Parameters {
         namespaces: list("namespaces"),
         cluster_domain: value("clusterDomain"),
         max_restarts: helm("(int $.Values.maxRestarts)"),
+        control_plane: helm("(toString $.Values.controlPlane)"),
         pull_secret_names: list("registry.pullSecrets"),
         pull_secrets: json!(helm(r#"(include "ballast.pullSecrets" $ | fromYamlArray)"#)),
         replicas: json!(value("replicas")),

@@ -20,7 +20,7 @@ use crate::{
     credentials::Certificates,
     datacenter,
     findings::given,
-    names::{CLUSTER_LABEL, DATACENTER_LABEL, Names},
+    names::{CLUSTER_LABEL, DATACENTER_LABEL, EXTERNAL_ANNOTATION, Names, PEERS_ANNOTATION},
 };
 
 pub(crate) const NO_SIDECAR_FIX: &str = "Any edit that restarts the pods adds it, such as a new annotation in \
@@ -66,6 +66,7 @@ struct Spec {
     datacenter_name: Option<String>,
     server_version: String,
     stopped: bool,
+    additional_seeds: Vec<String>,
     backup_storage_secret: Option<String>,
 }
 
@@ -108,7 +109,12 @@ impl Site {
             paused: status.findings.iter().any(|finding| finding.code == "Paused"),
             initialized,
             restarting: status.restart.is_some_and(|restart| restart.phase == RestartStatus::RUNNING),
-            has_siblings: all.iter().any(|other| other.spec.cluster_name == spec.cluster_name),
+            has_siblings: all.iter().any(|other| other.spec.cluster_name == spec.cluster_name)
+                || !status.other_datacenters.is_empty()
+                || !spec.additional_seeds.is_empty()
+                || [PEERS_ANNOTATION, EXTERNAL_ANNOTATION]
+                    .iter()
+                    .any(|key| metadata.annotation(key).is_some()),
             members: members
                 .map(|(pod, node)| {
                     (pod, Member { host_id: node.host_id, rack: node.rack.unwrap_or_default() })

@@ -1,14 +1,18 @@
 //! From a datacenter's merged settings to a CassandraDatacenter, and from that one's fields back to the cluster's.
 
 use ballast_agent::cassandra::protocol::PER_NODE_DIR;
-use ballast_control::merge::{drop_nulls, overlay};
+use ballast_control::{
+    directive,
+    merge::{drop_nulls, overlay},
+};
 use ballast_core_api::Finding;
 use serde_json::{Map, Value, json};
 
-use crate::names::CONFIG_CONTAINER;
+use super::joining::REPLICATION_ANNOTATION;
+use crate::names::{CONFIG_CONTAINER, REBUILD_ANNOTATION};
 
 /// A CassandraDatacenter's fields, and the settings that they are copied from.
-const COPIED: [(&str, &str); 28] = [
+const COPIED: [(&str, &str); 30] = [
     ("size", "size"),
     ("stopped", "stopped"),
     ("clusterName", "clusterName"),
@@ -27,6 +31,8 @@ const COPIED: [(&str, &str); 28] = [
     ("serviceAccountName", "serviceAccount"),
     ("readOnlyRootFilesystem", "readOnlyRootFilesystem"),
     ("managementApiAuth", "managementApiAuth"),
+    ("telemetry", "telemetry"),
+    ("superuserDirectory", "superuserDirectory"),
     ("cdc", "cdc"),
     ("dseWorkloads", "dseWorkloads"),
     ("additionalLabels", "metadata.commonLabels"),
@@ -117,6 +123,7 @@ impl Origin {
             Some(format!("{setting}{}", rest.replace("cassandra-yaml", "cassandraYaml")))
         });
         let field = match setting {
+            _ if field == directive::field(REBUILD_ANNOTATION) => directive::field(REPLICATION_ANNOTATION),
             Some(setting) => self.path(&setting),
             None if field.starts_with("metadata.") => {
                 format!("spec.cassandra.datacenters[{}].{field}", self.index)

@@ -5,12 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use ballast_agent::cassandra::sidecar::protocol::Access;
 use ballast_cassandra_api::{BackupStorage, Medusa as Given};
-use ballast_control::{Action, Object, Plan, Reader, grant, merge::overlay, secret};
+use ballast_control::{Object, Plan, Reader, grant, merge::overlay, secret};
 use ballast_core_api::{Condition, Finding, Severity};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Applied, Call, model::Model};
+use super::{
+    Applied, Call,
+    model::{Datacenter, Model},
+};
 use crate::{
     backup::{
         self, sidecar,
@@ -19,6 +22,7 @@ use crate::{
     },
     findings::{given, no_effect},
     names::BACKUP_CONTAINER,
+    place::Place,
 };
 
 const REFERENCE: &str = "spec.medusa.medusaConfigurationRef";
@@ -41,6 +45,7 @@ pub(super) struct Observed {
     destination: Result<Destination, Finding>,
     /// By pod. `None` for one that has no sidecar.
     access: Vec<(String, Option<Access>)>,
+    all_remote: bool,
 }
 
 impl Medusa {
@@ -117,11 +122,19 @@ impl Medusa {
         Ok(destination)
     }
 
-    pub async fn observe(&self, model: &Model, reader: &Reader) -> Result<Observed> {
+    /// Only the pods in this Kubernetes cluster can be asked.
+    pub async fn observe(
+        &self,
+        model: &Model,
+        reader: &Reader,
+        is_open: impl Fn(&Place) -> bool,
+    ) -> Result<Observed> {
         let (destination, mut access) = (self.destination(model, reader).await?, Vec::new());
-        for datacenter in &model.datacenters {
+        for datacenter in
+            model.datacenters.iter().filter(|one| one.place.context.is_none() && is_open(&one.place))
+        {
             let (Some(site), Ok(destination)) =
-                (Site::read(reader, &model.home, datacenter.resource.name()).await?, &destination)
+                (Site::read(reader, &datacenter.place.namespace, datacenter.name()).await?, &destination)
             else {
                 continue;
             };
@@ -137,29 +150,31 @@ impl Medusa {
             };
             access.extend(join_all((0..site.pods.len()).map(ask)).await.into_iter().flatten());
         }
-        Ok(Observed { destination, access })
+        Ok(Observed {
+            destination,
+            access,
+            all_remote: model.datacenters.iter().all(|one| one.place.context.is_some()),
+        })
     }
 
-    pub fn schedules(&self, model: &Model) -> Vec<Object> {
-        let names =
-            model.datacenters.iter().map(|datacenter| datacenter.resource.name()).filter(|_| self.purge);
-        let schedule = |name: &str| {
-            let spec = json!({"cronSchedule": "0 0 * * *", "operationType": "purge", "backupSpec": {"cassandraDatacenter": name}});
-            let body = json!({"metadata": model.metadata, "spec": spec});
-            Object::new(backup::SCHEDULE, &model.home, &model.purge_schedule(name), body)
-        };
-        names.map(schedule).collect()
+    pub fn schedule(&self, model: &Model, datacenter: &Datacenter) -> Option<Object> {
+        let name = datacenter.name();
+        let spec = json!({"cronSchedule": "0 0 * * *", "operationType": "purge", "backupSpec": {"cassandraDatacenter": name}});
+        let body = json!({"metadata": model.metadata, "spec": spec});
+        self.purge.then(|| {
+            Object::new(backup::SCHEDULE, &datacenter.place.namespace, &model.purge_schedule(name), body)
+        })
     }
 }
 
 impl Observed {
-    pub fn apply(&self, model: &Model, plan: &mut Plan<Applied, Call>) {
+    pub fn secret(&self, model: &Model, place: &Place) -> Object {
         let content =
             json!(self.destination.as_ref().map_err(|fault| format!("The bucket cannot be used. {fault}")));
         let mut secret =
-            secret::object(&model.home, &model.storage_secret(), &[(storage::KEY, content.to_string())]);
+            secret::object(&place.namespace, &model.storage_secret(), &[(storage::KEY, content.to_string())]);
         overlay(&mut secret.body["metadata"], &model.metadata);
-        plan.push_side_concern("spec.medusa", Action::Apply(secret));
+        secret
     }
 
     /// Trouble with the bucket never makes the database unready.
@@ -190,6 +205,13 @@ impl Observed {
             }
             (Ok(destination), None) if granted > 0 && granted == self.access.len() => {
                 plan.set(condition(true, "Tested", format!("The pods can use {}.", destination.storage)));
+            }
+            (Ok(_), None) if self.all_remote => {
+                plan.set(condition(
+                    false,
+                    "NotTested",
+                    "Pods in other Kubernetes clusters test it with their first backup.".into(),
+                ));
             }
             (Ok(_), None) => {
                 plan.set(condition(false, "Testing", "The pods test the bucket as they start.".into()));

@@ -1,5 +1,8 @@
 //! K8ssandraCluster: a CassandraDatacenter for each of its datacenters, and their superuser.
 
+mod edits;
+mod encryption;
+mod joining;
 mod lower;
 mod medusa;
 mod merge;
@@ -7,6 +10,7 @@ mod model;
 mod observe;
 mod plan;
 mod reaper;
+mod stargate;
 mod support;
 #[cfg(test)]
 mod tests;
@@ -16,14 +20,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use ballast_cassandra_api::K8ssandraCluster;
 use ballast_control::{
-    Driver, Kind, Object, Plan, Reader, Resolved, Rule, Settings, Subject, Watch, Writer, grant, kind,
+    Driver, Halt, Kind, Object, Plan, Reader, Resolved, Rule, Settings, Subject, Watch, Writer, grant, kind,
 };
 use ballast_core_api::Finding;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, select_all},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::{model::Model, observe::Observed};
-use crate::{backup, credentials, datacenter, repairs};
+use crate::{backup, credentials, datacenter, place::Place, repairs};
 
 pub(crate) const UPSTREAM_FINALIZER: &str = "k8ssandracluster.k8ssandra.io/finalizer";
 
@@ -41,15 +49,31 @@ pub(crate) struct Applied {
     started: BTreeSet<String>,
     /// Each datacenter's spec in force, which only an edit changes.
     specs: BTreeMap<String, Value>,
+    /// The specs that wait for `rolling`, which is taking an edit, to come to rest.
+    waiting: BTreeMap<String, Value>,
+    rolling: Option<String>,
+    /// Where each datacenter was created, until nothing of it is left.
+    places: BTreeMap<String, Place>,
+    /// The one datacenter that may found the ring without seeing the others.
+    founder: Option<String>,
+    /// Those that have yet to get their data, and those that an edit has removed.
+    joining: BTreeSet<String>,
+    leaving: BTreeSet<String>,
+    /// As each last reported them. Its nodes outlive its API server.
+    seeds: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Call {
     GenerateSuperuser,
+    CreateAuthority,
+    /// Fails, which is how a deletion says what it waits for.
+    Report(Finding),
 }
 
 impl Driver for Cluster {
     const KIND: Kind = Kind::new("k8ssandra.io/v1alpha1", "K8ssandraCluster", "k8ssandraclusters");
+    const SPANS_CLUSTERS: bool = true;
 
     type Resource = K8ssandraCluster;
     type Model = Model;
@@ -59,8 +83,15 @@ impl Driver for Cluster {
 
     fn watches() -> Vec<Watch> {
         let claims = Watch::labelled(kind::CLAIM, crate::names::CLUSTER_LABEL);
-        let whole = [datacenter::KIND, kind::SERVICE, kind::CONFIG_MAP, backup::SCHEDULE, repairs::KIND]
-            .map(Watch::all);
+        let whole = [
+            datacenter::KIND,
+            kind::SERVICE,
+            kind::CONFIG_MAP,
+            backup::SCHEDULE,
+            repairs::KIND,
+            crate::stargate::KIND,
+        ]
+        .map(Watch::all);
         whole.into_iter().chain([claims, Watch::labelled(kind::POD, crate::names::CLUSTER_LABEL)]).collect()
     }
 
@@ -73,30 +104,27 @@ impl Driver for Cluster {
     }
 
     fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
-        model::review_edit(before, after, applied)
+        edits::review(before, after, applied)
     }
 
-    fn objects(model: &Model, applied: &Applied) -> Vec<Object> {
+    fn objects(model: &Model, _: &Applied) -> Vec<Object> {
         let of = |datacenter: &model::Datacenter| {
-            let mut resource = datacenter.resource.clone();
-            if let Some(spec) = applied.specs.get(resource.name()) {
-                resource.body["spec"] = spec.clone();
-            }
-            [resource, datacenter.contact_points.clone()]
+            let companions = model.companions(datacenter).into_iter().map(|(_, object)| object);
+            [datacenter.resource.clone()].into_iter().chain(companions)
         };
-        let schedules = model.medusa.iter().flat_map(|medusa| medusa.schedules(model));
-        model.datacenters.iter().flat_map(of).chain(schedules).chain(reaper::objects(model)).collect()
+        model.datacenters.iter().flat_map(of).collect()
     }
 
     fn generated_secrets(model: &Model) -> Vec<String> {
-        [model.superuser_secret.clone()]
+        (!model.external_secrets)
+            .then(|| model.superuser_secret.clone())
             .into_iter()
             .chain(model.medusa.as_ref().map(|_| model.storage_secret()))
             .collect()
     }
 
-    async fn data_remains(model: &Model, _: &Applied, reader: &Reader) -> Result<bool> {
-        observe::has_volumes(model, reader).await
+    async fn data_remains(model: &Model, applied: &Applied, reader: &Reader) -> Result<bool> {
+        observe::has_volumes(model, applied, reader).await
     }
 
     async fn observe(subject: &Subject<'_, Self>, reader: &Reader) -> Result<Observed> {
@@ -111,16 +139,37 @@ impl Driver for Cluster {
         plan::deletion(subject, observed)
     }
 
-    async fn perform(
-        Call::GenerateSuperuser: &Call,
-        subject: &Subject<'_, Self>,
-        _: &Observed,
-        writer: &Writer,
-    ) -> Result<()> {
+    async fn perform(call: &Call, subject: &Subject<'_, Self>, _: &Observed, writer: &Writer) -> Result<()> {
         let model = subject.model;
-        writer
-            .create(&credentials::new_superuser(&model.namespace, &model.superuser_secret, &model.metadata))
-            .await
+        match call {
+            Call::GenerateSuperuser => {
+                let guest = model.is_guest.then_some(&*model.name);
+                writer
+                    .create(&credentials::new_superuser(
+                        &model.namespace,
+                        &model.superuser_secret,
+                        guest,
+                        &model.metadata,
+                    ))
+                    .await
+            }
+            Call::CreateAuthority => {
+                datacenter::issued::authority(&model.namespace, &model.names("")).create(writer).await
+            }
+            Call::Report(fault) => Err(Halt::Fault(fault.clone()).into()),
+        }
+    }
+
+    fn long_poll(_: &Subject<'_, Self>, observed: &Observed) -> Option<BoxFuture<'static, ()>> {
+        let mut changes = Vec::new();
+        for (_, visit) in observed.visits() {
+            if let Some(remote) = &visit.way.remote {
+                changes.extend(
+                    visit.datacenters.iter().map(|live| remote.changed(datacenter::KIND, &live.metadata)),
+                );
+            }
+        }
+        (!changes.is_empty()).then(|| select_all(changes).map(drop).boxed())
     }
 
     async fn check_references(model: &Model, reader: &Reader) -> Result<Vec<Finding>> {

@@ -1,8 +1,8 @@
-//! What a K8ssandraCluster's spec means, and which edits of it are refused.
+//! What a K8ssandraCluster's spec means.
 
 use std::collections::BTreeSet;
 
-use ballast_cassandra_api::{CassandraDatacenter, ClusterReaper, K8ssandraCluster};
+use ballast_cassandra_api::{CassandraDatacenter, ClusterReaper, K8ssandraCluster, SecretsProvider};
 use ballast_control::directive::{APPROVED, RESTART, RESTARTS, WINDOW};
 use ballast_control::{Object, Resolved, Settings, kind, live::Meta, merge::overlay};
 use ballast_core_api::{Finding, Severity};
@@ -10,31 +10,37 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Applied, INITIALIZED,
+    INITIALIZED, encryption, joining,
     lower::{self, Origin},
     medusa::Medusa,
     merge::merge,
-    support,
+    reaper, stargate, support,
 };
 use crate::{
     config::{self, Server},
-    datacenter::{self, model::memory},
-    findings::{fixed, given, not_supported, observed_only},
-    names::{
-        DELETE_CLAIMS_ANNOTATION, HOLD_ANNOTATION, Names, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, dns_label,
+    datacenter::{
+        self,
+        model::{encryption::is_issued, memory, outside::Rebuild},
     },
+    findings::given,
+    names::{
+        DELETE_CLAIMS_ANNOTATION, EXTERNAL_ANNOTATION, HOLD_ANNOTATION, Names, OWNER_NAME_LABEL,
+        OWNER_NAMESPACE_LABEL, dns_label,
+    },
+    place::{Fields, Place},
 };
-
-pub(super) const HOME_FIELD: &str = "spec.cassandra.datacenters[0].metadata.namespace";
 
 #[derive(Debug)]
 pub(crate) struct Model {
     pub(super) name: String,
     pub(super) namespace: String,
-    /// The namespace of the datacenters.
-    pub(super) home: String,
     pub(super) cluster_name: String,
     pub(super) superuser_secret: String,
+    /// Whether something else supplies the superuser.
+    pub(super) external_secrets: bool,
+    /// Whether others than the cluster's owner may use its ring.
+    pub(super) is_guest: bool,
+    pub(super) replication_is_unreadable: bool,
     pub(super) medusa: Option<Medusa>,
     pub(super) reaper: Option<ClusterReaper>,
     pub(super) settings: Settings,
@@ -47,6 +53,14 @@ pub(crate) struct Model {
 pub(super) struct Datacenter {
     pub resource: Object,
     pub contact_points: Object,
+    pub stargate: Option<Object>,
+    pub place: Place,
+    /// Its name in Cassandra.
+    pub in_ring: String,
+    pub stopped: bool,
+    /// Whether Ballast issues its nodes' certificate.
+    pub is_issued: bool,
+    pub rebuild: Rebuild,
     pub origin: Origin,
     /// Whether `num_tokens` is the default of its release, which an upgrade must not change.
     pub has_default_tokens: bool,
@@ -63,7 +77,7 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
     let namespace = resource.metadata.namespace.clone().unwrap_or_default();
     let cluster_name = given(cassandra.cluster_name.as_ref()).unwrap_or(name);
     let superuser = cassandra.superuser_secret_ref.as_ref().and_then(|secret| secret.get());
-    let mut findings = support::cluster(resource);
+    let mut findings = resource.spec.reaper.as_ref().map_or_default(reaper::review);
     let medusa =
         resource.spec.medusa.as_ref().map(|given| Medusa::resolve(given, name, &namespace, &mut findings));
     // The condition outlasts a datacenter that is deleted and made again.
@@ -93,11 +107,9 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
         superuser_secret: superuser
             .map_or_else(|| Names::new(cluster_name, "").superuser_secret(), String::from),
         name: name.into(),
-        home: entries[0]["metadata"]["namespace"]
-            .as_str()
-            .filter(|home| !home.is_empty())
-            .unwrap_or(&namespace)
-            .into(),
+        external_secrets: resource.spec.secrets_provider == SecretsProvider::External,
+        is_guest: cassandra.additional_seeds.iter().any(|seed| !seed.trim().is_empty()),
+        replication_is_unreadable: false,
         medusa,
         reaper: resource.spec.reaper.clone(),
         settings: settings.clone(),
@@ -112,7 +124,7 @@ pub(super) fn resolve(resource: &K8ssandraCluster, settings: &Settings) -> Resol
         let datacenter = model.datacenter(resource, origin, settings, &mut findings);
         model.datacenters.extend(datacenter);
     }
-    findings.extend(model.collisions());
+    findings.extend(model.collisions().into_iter().chain(joining::complete(&mut model, resource)));
     // What the cluster sets is found once for each datacenter.
     let mut seen = BTreeSet::new();
     findings.retain(|finding| seen.insert(finding.to_string()));
@@ -133,7 +145,12 @@ impl Model {
             &mut merged,
             &json!({"clusterName": self.cluster_name, "superuserSecretRef": {"name": self.superuser_secret}}),
         );
-        findings.extend(support::datacenter(&merged, &origin, (&self.namespace, &self.home)));
+        if self.external_secrets {
+            merged["superuserDirectory"] = json!(format!("/etc/secrets/{}", self.superuser_secret));
+        }
+        findings.extend(support::inert(&merged, &origin));
+        findings.extend(encryption::mount_stores(&mut merged, &origin));
+        let place = Place::of_entry(&merged, &self.namespace);
         let name = merged["metadata"]["name"].as_str().unwrap_or_default();
         let Some(version) =
             merged["serverVersion"].as_str().filter(|_| !name.is_empty() && dns_label(name) == name)
@@ -142,7 +159,7 @@ impl Model {
             return None;
         };
 
-        let mut resource = self.resource(cluster, name, &merged);
+        let mut resource = self.resource(cluster, name, &place.namespace, &merged);
         let resolve = |resource: &Object| {
             let parsed = CassandraDatacenter::deserialize(&resource.body).ok()?;
             let Resolved { model, findings } = datacenter::model::resolve(&parsed, settings);
@@ -159,21 +176,27 @@ impl Model {
             config::from_cluster(&merged["config"], server, cluster.spec.auth, "spec.config");
         resource.body["spec"]["config"] = config;
         let found: Vec<_> = found.iter().map(|finding| origin.restate(finding)).collect();
-        let (_, mut rest) = resolve(&resource)?;
+        let (whole, mut rest) = resolve(&resource)?;
         rest.retain(|finding| {
             !finding.field.contains(".config") || !found.iter().any(|known| known.code == finding.code)
         });
         findings.extend(found.into_iter().chain(rest));
         let has_default_tokens = merged["config"]["cassandraYaml"]["num_tokens"].is_null();
         Some(Datacenter {
-            contact_points: self.contact_points(&bare.names, name),
+            contact_points: self.contact_points(&bare),
+            stargate: stargate::of((self, cluster), (&bare, &merged, &origin), findings),
+            is_issued: whole.is_some_and(|whole| is_issued(&whole.node.settings)),
+            rebuild: joining::of(&merged),
+            stopped: bare.stopped,
+            in_ring: bare.node.datacenter,
+            place,
             resource,
             origin,
             has_default_tokens,
         })
     }
 
-    fn resource(&self, cluster: &K8ssandraCluster, name: &str, merged: &Value) -> Object {
+    fn resource(&self, cluster: &K8ssandraCluster, name: &str, namespace: &str, merged: &Value) -> Object {
         let labels = &self.metadata["labels"];
         let owner =
             json!({OWNER_NAME_LABEL: labels[OWNER_NAME_LABEL], OWNER_NAMESPACE_LABEL: self.namespace});
@@ -186,30 +209,33 @@ impl Model {
         let held = cluster.metadata.annotations.as_ref().and_then(|all| all.get(HOLD_ANNOTATION));
         let prefix = Names::new(&self.cluster_name, name).of_datacenter("");
         metadata["annotations"][HOLD_ANNOTATION] = json!(held.filter(|pod| pod.trim().starts_with(&prefix)));
+        let external = &cluster.spec.external_datacenters;
+        metadata["annotations"][EXTERNAL_ANNOTATION] =
+            json!((!external.is_empty()).then(|| json!(external).to_string()));
         let given = &merged["metadata"];
         overlay(&mut metadata, &json!({"labels": given["labels"], "annotations": given["annotations"]}));
         let mut spec = lower::spec(merged, &owner);
         if let Some(medusa) = &self.medusa {
             medusa.lower(&self.storage_secret(), &mut spec);
         }
-        Object::new(datacenter::KIND, &self.home, name, json!({"metadata": metadata, "spec": spec}))
+        Object::new(datacenter::KIND, namespace, name, json!({"metadata": metadata, "spec": spec}))
     }
 
-    fn contact_points(&self, names: &Names, datacenter: &str) -> Object {
+    fn contact_points(&self, datacenter: &datacenter::model::Model) -> Object {
+        let (names, port) = (&datacenter.names, datacenter.node_ports.cql());
         let mut metadata = self.metadata.clone();
-        metadata["labels"]["k8ssandra.io/datacenter"] = json!(datacenter);
-        let spec = json!({"clusterIP": "None", "selector": names.selector(), "ports": [{"name": "native", "port": 9042}]});
-        let name = names.of_datacenter("contact-points-service");
-        Object::new(kind::SERVICE, &self.home, &name, json!({"metadata": metadata, "spec": spec}))
+        metadata["labels"]["k8ssandra.io/datacenter"] = json!(datacenter.name);
+        let spec = json!({"clusterIP": "None", "selector": names.selector(), "ports": [{"name": "native", "port": port}]});
+        let name = names.contact_points_service();
+        Object::new(kind::SERVICE, &datacenter.namespace, &name, json!({"metadata": metadata, "spec": spec}))
     }
 
     fn collisions(&self) -> Option<Finding> {
         let (mut resources, mut rings) = (BTreeSet::new(), BTreeSet::new());
-        self.datacenters.iter().find_map(|Datacenter { resource, origin, .. }| {
-            let in_ring = resource.body["spec"]["datacenterName"].as_str().unwrap_or(resource.name());
+        self.datacenters.iter().find_map(|Datacenter { resource, origin, in_ring, .. }| {
             let (setting, name) = match (resources.insert(resource.name()), rings.insert(in_ring)) {
                 (false, _) => ("metadata.name", resource.name()),
-                (_, false) => ("datacenterName", in_ring),
+                (_, false) => ("datacenterName", in_ring.as_str()),
                 _ => return None,
             };
             let cause = format!("There is another datacenter named {name}.");
@@ -225,19 +251,51 @@ impl Model {
         format!("{}-{datacenter}-medusa-purge", self.name)
     }
 
-    /// Kubernetes lets nothing own what is in another namespace.
-    pub(super) fn is_away(&self) -> bool {
-        self.home != self.namespace
+    pub(super) fn names(&self, datacenter: &str) -> Names {
+        Names::new(&self.cluster_name, datacenter)
     }
 
-    /// Whether something in the datacenters' namespace has this cluster's labels.
+    /// What goes beside a datacenter, each with the field that asks for it.
+    pub(super) fn companions(&self, datacenter: &Datacenter) -> Vec<(String, Object)> {
+        let all = [
+            (datacenter.origin.path("metadata"), Some(datacenter.contact_points.clone())),
+            (
+                "spec.medusa.purgeBackups".into(),
+                self.medusa.as_ref().and_then(|medusa| medusa.schedule(self, datacenter)),
+            ),
+            ("spec.reaper".into(), reaper::of(self, datacenter)),
+            (stargate::field(&datacenter.origin), datacenter.stargate.clone()),
+        ];
+        all.into_iter().filter_map(|(field, object)| Some((field, object?))).collect()
+    }
+
+    pub(super) fn at(&self, place: &Place) -> impl Iterator<Item = &Datacenter> {
+        self.datacenters.iter().filter(move |datacenter| datacenter.place == *place)
+    }
+
+    pub(super) fn fields(&self, place: &Place) -> Fields {
+        let entry =
+            self.at(place).next().map(|first| format!("spec.cassandra.datacenters[{}]", first.origin.index));
+        let field = |name| {
+            entry.as_ref().map_or("spec.cassandra.datacenters".into(), |entry| format!("{entry}.{name}"))
+        };
+        Fields { context: field("k8sContext"), namespace: field("metadata.namespace") }
+    }
+
+    /// Whether an object has this cluster's labels.
     pub(super) fn owns(&self, object: &Meta) -> bool {
         object.label(OWNER_NAME_LABEL) == Some(&self.name)
-            && object.label(OWNER_NAMESPACE_LABEL).unwrap_or(&self.home) == self.namespace
+            && object.label(OWNER_NAMESPACE_LABEL).unwrap_or(&object.namespace) == self.namespace
     }
 
     pub(super) fn find(&self, name: &str) -> Option<&Datacenter> {
-        self.datacenters.iter().find(|datacenter| datacenter.resource.name() == name)
+        self.datacenters.iter().find(|datacenter| datacenter.name() == name)
+    }
+}
+
+impl Datacenter {
+    pub fn name(&self) -> &str {
+        self.resource.name()
     }
 }
 
@@ -249,37 +307,4 @@ fn incomplete(name: &str, origin: &Origin) -> Finding {
     }
     let cause = format!("Neither the cluster nor datacenter {name} has a version.");
     Finding::error("Required", "spec.cassandra.serverVersion", cause, "Set it, such as to 5.0.9.")
-}
-
-/// An edit within one datacenter is that datacenter's to refuse, and its finding is passed on.
-pub(super) fn review_edit(before: &Model, after: &Model, applied: &Applied) -> Vec<Finding> {
-    if applied.observed_only {
-        return vec![observed_only("k8ssandra-operator")];
-    }
-    let faults = |model: &Model| model.medusa.as_ref().map_or_default(|medusa| medusa.faults.clone());
-    let mut findings = faults(after);
-    let reference = |model: &Model| model.medusa.as_ref().and_then(|medusa| medusa.configuration.clone());
-    findings.retain(|fault| {
-        !faults(before).contains(fault)
-            || (fault.code == "CrossNamespace" && reference(before) != reference(after))
-    });
-    if !applied.specs.is_empty() && before.home != after.home {
-        findings.push(fixed(HOME_FIELD, "volumes cannot leave their namespace", &before.home));
-    }
-    if !applied.started.is_empty() && before.cluster_name != after.cluster_name {
-        findings.push(fixed(
-            "spec.cassandra.clusterName",
-            "every node has it in its data",
-            &before.cluster_name,
-        ));
-    }
-    let removed =
-        applied.started.iter().filter(|name| before.find(name).is_some() && after.find(name).is_none());
-    findings.extend(removed.map(|name| removal(name)));
-    findings
-}
-
-pub(super) fn removal(datacenter: &str) -> Finding {
-    let what = format!("removing or renaming a datacenter, and {datacenter} has nodes in the ring");
-    not_supported("spec.cassandra.datacenters", &what, &format!("Put {datacenter} back."))
 }

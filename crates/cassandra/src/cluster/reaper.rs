@@ -5,7 +5,7 @@ use ballast_control::Object;
 use ballast_core_api::Finding;
 use serde_json::json;
 
-use super::model::Model;
+use super::model::{Datacenter, Model};
 use crate::{
     findings::no_effect,
     repairs::{self, model::Policy},
@@ -25,19 +25,14 @@ pub(super) fn name(model: &Model, datacenter: &str) -> String {
     format!("{}-{datacenter}-reaper", model.name)
 }
 
-pub(super) fn objects(model: &Model) -> Vec<Object> {
-    let Some(settings) = model.reaper.as_ref().map(|reaper| json!(reaper.settings)) else {
-        return Vec::new();
-    };
-    let of = |datacenter: &str| {
-        let spec = json!({
-            "datacenterRef": {"name": datacenter, "namespace": model.home},
-            "datacenterAvailability": "EACH",
-            "autoScheduling": settings["autoScheduling"],
-            "additionalEnvVars": settings["additionalEnvVars"],
-        });
-        let body = json!({"metadata": model.metadata, "spec": spec});
-        Object::new(repairs::KIND, &model.namespace, &name(model, datacenter), body)
-    };
-    model.datacenters.iter().map(|datacenter| of(datacenter.resource.name())).collect()
+pub(super) fn of(model: &Model, datacenter: &Datacenter) -> Option<Object> {
+    let settings = json!(model.reaper.as_ref()?.settings);
+    let spec = json!({
+        "datacenterRef": {"name": datacenter.name(), "namespace": datacenter.place.namespace},
+        "datacenterAvailability": "EACH",
+        "autoScheduling": settings["autoScheduling"],
+        "additionalEnvVars": settings["additionalEnvVars"],
+    });
+    let body = json!({"metadata": model.metadata, "spec": spec});
+    Some(Object::new(repairs::KIND, &datacenter.place.namespace, &name(model, datacenter.name()), body))
 }

@@ -45,6 +45,12 @@ pub(crate) struct Applied {
     pub upgrade: Option<Upgrade>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heritage: Option<Heritage>,
+    /// It is new, and has been given its data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rebuilt: bool,
+    /// It may have a ServiceMonitor, which no watch shows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub monitored: bool,
     /// When to repeat a decommission or a snapshot that has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,

@@ -2,14 +2,20 @@
 
 use std::borrow::Cow;
 
-use ballast_agent::cassandra::protocol::Settings;
+use ballast_agent::cassandra::protocol::{Settings, TLS_SECTIONS};
 use ballast_control::{merge, quantity};
 use ballast_core_api::Finding;
 use serde_json::{Value, json};
 
 use super::{
     applied::Applied,
-    model::{Model, series},
+    model::{
+        Model,
+        encryption::{is_optional, scope},
+        ports::INTERNODE_KEYS,
+        series,
+    },
+    objects,
 };
 use crate::{
     config::{self, Heritage},
@@ -33,6 +39,10 @@ pub(super) fn review(before: &Model, after: &Model, applied: &Applied) -> Vec<Fi
     if after.config_secret.is_none() {
         let after = after.inheriting(heritage.as_ref());
         findings.extend(settings(&before.node.settings, &after.node.settings, "spec.config"));
+        let shape = |model: &Model| objects::shape(model, &after.racks[0]);
+        if shape(&before) != shape(&after) {
+            findings.extend(split(applied, &after, "spec.config"));
+        }
     }
     findings
 }
@@ -119,6 +129,32 @@ pub(super) fn without_size(claim: &Value) -> Value {
     let mut claim = claim.clone();
     claim["resources"]["requests"]["storage"] = json!("any");
     claim
+}
+
+/// A change after which a restarted node and the others could not talk. A stopped datacenter takes it at once.
+pub(super) fn split(applied: &Applied, after: &Model, field: &str) -> Option<Finding> {
+    let shapes = applied.racks.values().filter(|_| !after.stopped && applied.members.len() > 1);
+    let (wanted, key) = (&after.node.settings, TLS_SECTIONS[1]);
+    let section = |settings: &Settings| settings.yaml.get(key).cloned().unwrap_or_default();
+    // Among one datacenter's nodes, `dc` encrypts nothing.
+    let sends = |section: &Value| !["none", "dc"].contains(&scope(section));
+    let hears = |from: &Value, to: &Value| {
+        sends(from) == sends(to) || (is_optional(to) && series(&after.version) != "3.11")
+    };
+    shapes.filter_map(|rack| rack.shape.settings()).find_map(|running| {
+        let (old, new) = (section(&running), section(wanted));
+        let (setting, fix) = if INTERNODE_KEYS.iter().any(|port| running.yaml.get(*port) != wanted.yaml.get(*port)) {
+            let given = after.node_ports.internode.is_some();
+            (if given { "spec.networking.nodePort".into() } else { format!("{field}.cassandra-yaml") }, "Revert the change of port")
+        } else if !hears(&old, &new) || !hears(&new, &old) {
+            let steps = "From 4.0, make three edits: set optional to true, change internode_encryption, and remove optional";
+            (format!("{field}.cassandra-yaml.{key}"), steps)
+        } else {
+            return None;
+        };
+        let cause = "A node that restarts with this could not talk to the others.";
+        Some(Finding::error("WouldSplitRing", setting, cause, format!("{fix}. Or make the edit together with stopped.")))
+    })
 }
 
 /// The keys of `cassandra.yaml` that a node's data depends on.

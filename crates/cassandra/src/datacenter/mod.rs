@@ -2,6 +2,7 @@
 
 mod applied;
 mod edits;
+pub(crate) mod issued;
 pub(crate) mod lock;
 pub(crate) mod model;
 mod objects;
@@ -15,7 +16,7 @@ use anyhow::Result;
 use ballast_agent::cassandra::protocol::API_PORT;
 use ballast_cassandra_api::CassandraDatacenter;
 use ballast_control::{
-    Driver, Kind, Object, Plan, Reader, Resolved, Restarts, Settings, Subject, Watch, Writer,
+    Driver, Kind, Object, Plan, Reader, Resolved, Restarts, Rule, Settings, Subject, Watch, Writer,
     diagnosis::Workload, kind,
 };
 use ballast_core_api::Finding;
@@ -25,7 +26,7 @@ use serde_json::Value;
 use self::{applied::Applied, model::Model, observe::Observed, perform::Call};
 use crate::{
     cluster::Cluster,
-    names::{CLUSTER_LABEL, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, set_of},
+    names::{CLUSTER_LABEL, DECOMMISSION_ANNOTATION, OWNER_NAME_LABEL, OWNER_NAMESPACE_LABEL, set_of},
 };
 
 pub(crate) const KIND: Kind =
@@ -46,7 +47,12 @@ impl Driver for Datacenter {
         let by_name =
             [kind::STATEFUL_SET, kind::SERVICE, kind::DISRUPTION_BUDGET, kind::CONFIG_MAP, crate::task::KIND];
         let by_label = [kind::POD, kind::CLAIM].map(|kind| Watch::labelled(kind, CLUSTER_LABEL));
-        by_name.map(Watch::all).into_iter().chain(by_label).collect()
+        let slices = Watch::labelled(kind::ENDPOINT_SLICE, objects::OWN_SLICES);
+        by_name.map(Watch::all).into_iter().chain(by_label).chain([slices]).collect()
+    }
+
+    fn rules() -> Vec<Rule> {
+        vec![Rule::new(objects::telemetry::MONITOR, &["get", "list", "create", "patch", "delete"])]
     }
 
     fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Resolved<Model> {
@@ -63,12 +69,21 @@ impl Driver for Datacenter {
 
     fn generated_secrets(model: &Model) -> Vec<String> {
         let superuser = model.superuser.generated.then(|| model.superuser.secret.clone());
-        superuser.into_iter().chain([model.names.agent_secret()]).collect()
+        let issued = [model.names.authority_secret(), model.names.issued_secret()];
+        let issued = issued.into_iter().filter(|_| model::encryption::is_issued(&model.node.settings));
+        superuser.into_iter().chain([model.names.agent_secret()]).chain(issued).collect()
     }
 
     fn parent(manifest: &Value) -> Option<(Kind, &str, &str)> {
         let label = |key| manifest["metadata"]["labels"][key].as_str();
         Some((Cluster::KIND, label(OWNER_NAMESPACE_LABEL)?, label(OWNER_NAME_LABEL)?))
+    }
+
+    fn winds_down(manifest: &Value) -> bool {
+        let metadata = &manifest["metadata"];
+        let mut finalizers = metadata["finalizers"].as_array().into_iter().flatten();
+        metadata["annotations"][DECOMMISSION_ANNOTATION].as_str().map(str::trim) == Some("true")
+            && finalizers.any(|name| name == plan::DECOMMISSION_FINALIZER)
     }
 
     fn outlives_resource(model: &Model) -> bool {

@@ -10,7 +10,9 @@ use std::{
 use anyhow::Result;
 use ballast_agent::cassandra::protocol::{LEVEL, Node as View, Outcome, Phase, RestoreState, State};
 use ballast_control::{
-    ObjectRef, Reader, Subject, kind,
+    ObjectRef, Reader, Subject,
+    certificates::AUTHORITY,
+    kind,
     live::{Bare, Claim, Pod, StatefulSet},
     secret::Secret,
 };
@@ -23,7 +25,12 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 pub(super) use super::lock::Lock;
-use super::{Datacenter, model::Model};
+use super::{
+    Datacenter,
+    issued::Issued,
+    model::{Model, encryption::is_issued},
+    objects::telemetry::{MONITOR, monitor_name},
+};
 use crate::{
     backup,
     client::{AgentClient, NodeClient},
@@ -56,10 +63,15 @@ pub(crate) struct Observed {
     pub seed_service_is_anothers: bool,
     /// The key of a restore that a node is in, although no job runs it any more.
     pub orphaned_restore: Option<String>,
-    /// The Services, Secrets and disruption budgets that Ballast made for this datacenter.
+    /// The Services, their addresses, the Secrets and the disruption budgets that Ballast made for this datacenter.
     pub made: Vec<ObjectRef>,
     /// The tasks that it has created.
     pub tasks: Vec<task::Listed>,
+    /// Present where Ballast issues the nodes' certificate.
+    pub issued: Option<Issued>,
+    /// Whether the API server has ServiceMonitors, if that matters, and this datacenter's.
+    pub has_monitors: bool,
+    pub monitor: Option<ObjectRef>,
 }
 
 #[derive(Clone)]
@@ -157,7 +169,9 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
         claims: claims(model, reader).await?,
         certificates: secret(&model.names.agent_secret()).await?.as_ref().and_then(Certificates::read),
         seed_service_is_anothers: seed_owner.is_some_and(|other| other.uid != owner.uid),
-        made: reader.made_for(owner, &[kind::SERVICE, kind::SECRET, kind::DISRUPTION_BUDGET]).await?,
+        made: reader
+            .made_for(owner, &[kind::SERVICE, kind::SECRET, kind::DISRUPTION_BUDGET, kind::ENDPOINT_SLICE])
+            .await?,
         tasks: reader.controlled_by(task::KIND, owner).await?,
         ..references(model, reader).await?
     };
@@ -174,11 +188,41 @@ pub(super) async fn observe(subject: &Subject<'_, Datacenter>, reader: &Reader) 
             observed.siblings.push(node);
         }
     }
+    if let Some(directory) =
+        model.node.superuser_directory.as_ref().filter(|_| !observed.superuser_secret_exists)
+    {
+        observed.logins[0] = injected_superuser(&observed.nodes, directory);
+    }
+    // With `configSecret`, only the record tells.
+    let mut running = subject.applied.racks.values().filter_map(|rack| rack.shape.settings());
+    if is_issued(&model.node.settings) || running.any(|settings| is_issued(&settings)) {
+        let authorities =
+            secret(&model.names.authority_secret()).await?.map(|it| it.text(AUTHORITY).unwrap_or_default());
+        observed.issued = Some(Issued { authorities, mounted: secret(&model.names.issued_secret()).await? });
+    }
+    if model.telemetry.monitor.is_some() || subject.applied.monitored {
+        let live: Option<Bare> = reader.get(MONITOR, &model.namespace, &monitor_name(model)).await?;
+        observed.has_monitors = live.is_some() || reader.serves(MONITOR, &model.namespace).await?;
+        observed.monitor =
+            live.filter(|live| live.metadata.made_by_ballast()).map(|live| live.metadata.reference(MONITOR));
+    }
     if let Some(restore) = observed.nodes.values().find_map(Node::restore) {
         let is_run = backup::runs_restore(reader, &model.namespace, &restore.key).await?;
         observed.orphaned_restore = (!is_run).then(|| restore.key.clone());
     }
     Ok(observed)
+}
+
+/// While a new password reaches the pods, the role keeps the old one.
+fn injected_superuser(nodes: &BTreeMap<String, Node>, directory: &str) -> Result<Login, Finding> {
+    let mut roles = nodes.values().filter_map(|node| node.state()?.superuser.as_ref());
+    let cause = match roles.next() {
+        Some(role) if roles.all(|other| other == role) => return Ok(Login::of(role)),
+        Some(_) => format!("The pods have different logins in {directory}."),
+        None => format!("The superuser's Secret does not exist, and no pod has a login in {directory}."),
+    };
+    let fix = "Create the Secret, or have the files username and password put into every pod.";
+    Err(Finding::error("SecretMissing", "spec.superuserSecretName", cause, fix))
 }
 
 /// Only the Secrets that the spec names.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
+    issued,
     model::Model,
     objects,
     observe::{Node, Observed},
@@ -19,11 +20,11 @@ use crate::{
     backup::switch,
     client::NodeClient,
     credentials::{self, Certificates, Login},
+    keyspaces::is_system,
     names::CLUSTER_LABEL,
     tokens::Partitioner,
 };
 
-pub(crate) const SYSTEM_KEYSPACES: [&str; 3] = ["system_auth", "system_distributed", "system_traces"];
 /// An operation goes on after this. Only the pass ends, so that status stays current.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -31,6 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub(crate) enum Call {
     GenerateSuperuser,
     IssueCertificates,
+    Certify(issued::Step),
     /// `seeds` are all the founders' addresses, and `place` is this one's among them.
     Found {
         pod: String,
@@ -46,6 +48,12 @@ pub(crate) enum Call {
     },
     Replicate {
         pod: String,
+        factors: BTreeMap<String, u32>,
+    },
+    /// For one of the user's keyspaces.
+    Alter {
+        pod: String,
+        keyspace: String,
         factors: BTreeMap<String, u32>,
     },
     WriteRoles {
@@ -76,11 +84,18 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
         objects::metadata(model, &[(CLUSTER_LABEL.into(), model.names.cluster_label.clone())].into());
     match call {
         Call::GenerateSuperuser => {
+            let guest = model.outside.has_ring.then_some(&*model.name);
             writer
-                .create(&credentials::new_superuser(&model.namespace, &model.superuser.secret, &metadata))
+                .create(&credentials::new_superuser(
+                    &model.namespace,
+                    &model.superuser.secret,
+                    guest,
+                    &metadata,
+                ))
                 .await
         }
         Call::IssueCertificates => issue_certificates(model, &metadata, writer).await,
+        Call::Certify(step) => observed.issued.clone().unwrap_or_default().take(*step, model, writer).await,
         Call::Found { pod, seeds, place, partitioner, tokens } => {
             let order = Order::Found {
                 seeds: seeds.clone(),
@@ -96,27 +111,21 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
             attempt(pod, "start its node", client(observed, pod)?.order("join", &order)).await
         }
         Call::Replicate { pod, factors } => {
-            // Factors can come back, so the ID also counts the changes that this node has made.
-            let states = observed.nodes.get(pod).and_then(Node::state).into_iter();
-            let earlier = states.flat_map(|state| &state.operations);
-            let earlier =
-                earlier.filter(|(id, outcome)| id.starts_with("replicate-") && **outcome == Outcome::Done);
-            let id = format!("replicate-{}", digest(&json!([factors, earlier.count()])));
-            let keyspaces = SYSTEM_KEYSPACES.map(String::from).into();
-            let operation = Operation::Replicate { keyspaces, factors: factors.clone() };
-            attempt(pod, "replicate the system keyspaces", client(observed, pod)?.operate(&id, &operation))
-                .await
+            let view =
+                observed.nodes.get(pod).and_then(Node::view).context("the node has no view of the ring")?;
+            let keyspaces = view.keyspaces.keys().filter(|name| is_system(view, name)).cloned().collect();
+            attempt(pod, "replicate the system keyspaces", replicate(observed, pod, keyspaces, factors)).await
+        }
+        Call::Alter { pod, keyspace, factors } => {
+            let work = replicate(observed, pod, vec![keyspace.clone()], factors);
+            attempt(pod, &format!("replicate keyspace {keyspace}"), work).await
         }
         Call::WriteRoles { pod, id } => {
             let logins: Vec<Login> = observed.usable_logins().cloned().collect();
             let roles =
                 spawn_blocking(move || logins.iter().map(Login::hashed).collect::<Result<_>>()).await??;
-            attempt(
-                pod,
-                "write the roles",
-                client(observed, pod)?.operate(id, &Operation::WriteRoles { roles }),
-            )
-            .await
+            let operation = Operation::WriteRoles { roles, spare_default: model.outside.is_shared };
+            attempt(pod, "write the roles", client(observed, pod)?.operate(id, &operation)).await
         }
         Call::Start { pod, id, operation } => {
             attempt(pod, &format!("start its {id}"), client(observed, pod)?.start(id, operation)).await
@@ -133,6 +142,20 @@ pub(super) async fn perform(call: &Call, model: &Model, observed: &Observed, wri
             try_join_all(pods.iter().map(open)).await.map(drop)
         }
     }
+}
+
+async fn replicate(
+    observed: &Observed,
+    pod: &str,
+    keyspaces: Vec<String>,
+    factors: &BTreeMap<String, u32>,
+) -> Result<()> {
+    // Factors can come back, so the ID also counts the changes that this node has made.
+    let states = observed.nodes.get(pod).and_then(Node::state).into_iter();
+    let earlier = states.flat_map(|state| &state.operations);
+    let earlier = earlier.filter(|(id, outcome)| id.starts_with("replicate-") && **outcome == Outcome::Done);
+    let id = format!("replicate-{}", digest(&json!([keyspaces, factors, earlier.count()])));
+    client(observed, pod)?.operate(&id, &Operation::Replicate { keyspaces, factors: factors.clone() }).await
 }
 
 async fn issue_certificates(model: &Model, metadata: &Value, writer: &Writer) -> Result<()> {

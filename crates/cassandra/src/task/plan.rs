@@ -247,7 +247,8 @@ impl Run<'_> {
                 return Verdict::Waiting(format!("Pod {pod} does not exist."));
             };
             let alone = (ring.site.members.len() == 1).then(|| "no other node has its data".to_owned());
-            let loss = alone.or_else(|| sole_copy(ring.view()?, &ring.site.datacenter));
+            let loss = alone
+                .or_else(|| sole_copy(ring.view()?, &ring.site.datacenter, &[pod], ring.site.members.keys()));
             if let Some(why) = loss.filter(|_| replaces) {
                 (progress.error, progress.ended) =
                     (Some(format!("it is not replaced, since {why}")), Some(self.now));

@@ -67,8 +67,12 @@ impl Authority<'_> {
 /// Has the kubelet bring changed Secrets into the pods now, and not within the next minutes. Any change to a pod
 /// does that. `content` stands for what changed.
 pub fn refresh<'a, A, C>(plan: &mut Plan<A, C>, pods: impl IntoIterator<Item = &'a Pod>, content: &Value) {
-    let patch = json!({"metadata": {"annotations": {"ballast.dev/certificates": digest(content)}}});
-    for pod in pods.into_iter().filter(|pod| pod.ip().is_some() && !pod.metadata.deleting()) {
+    let (key, value) = ("ballast.dev/certificates", digest(content));
+    let patch = json!({"metadata": {"annotations": {key: value}}});
+    let is_due = |pod: &&Pod| {
+        pod.ip().is_some() && !pod.metadata.deleting() && pod.metadata.annotation(key) != Some(&value)
+    };
+    for pod in pods.into_iter().filter(is_due) {
         plan.push_side_concern("spec", Action::Patch(pod.metadata.reference(kind::POD), patch.clone()));
     }
 }

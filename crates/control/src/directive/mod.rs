@@ -10,6 +10,8 @@ pub(crate) use self::policy::Policy;
 use crate::live::Pod;
 
 pub const PAUSED: &str = "ballast.dev/paused";
+/// On a resource whose paused parent is in another Kubernetes cluster.
+pub const PAUSED_BY_PARENT: &str = "ballast.dev/paused-by-parent";
 pub const RESTARTS: &str = "ballast.dev/restarts";
 pub const WINDOW: &str = "ballast.dev/maintenance-window";
 /// Each new value of these four counts once, so a tool that applies a manifest again repeats nothing.

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 use ballast_core_api::{Finding, Severity};
+use serde_json::json;
 
-use crate::{Action, Driver, Halt, Step, Subject, Writer};
+use crate::{Action, Driver, Halt, Step, Subject, Writer, directive::PAUSED_BY_PARENT, remote::Remote};
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -22,7 +23,8 @@ pub(super) async fn execute<D: Driver>(
     writer: &Writer,
 ) -> Outcome {
     let mut outcome = Outcome::default();
-    for Step { action, side_concern } in steps {
+    for Step { action, side_concern, remote } in steps {
+        let writer = remote.as_ref().map_or(writer, Remote::writer);
         let result =
             take(action, subject, observed, writer).await.with_context(|| format!("Cannot {action}"));
         match (result.map_err(Halt::classify), side_concern) {
@@ -62,6 +64,10 @@ async fn take<D: Driver>(
         Action::Create(object) => writer.create(object).await,
         Action::Patch(target, patch) => writer.patch(target, None, patch.clone()).await,
         Action::SetStatus(target, status) => writer.set_status(target, status).await,
+        Action::Pause(target, paused) => {
+            let annotations = json!({PAUSED_BY_PARENT: paused.then_some("true")});
+            writer.patch(target, None, json!({"metadata": {"annotations": annotations}})).await
+        }
         Action::Delete(target) => writer.delete(target).await,
         Action::Abandon(target) => writer.delete_within(target, Some(0)).await,
         Action::Finalizer { on, name, present } => writer.set_finalizer(on, name, *present).await,

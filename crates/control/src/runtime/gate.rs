@@ -138,6 +138,7 @@ async fn is_paused<D: Driver>(pass: &Pass, annotations: &StringMap) -> Result<bo
             None => None,
         };
     Ok(directive::is_paused(annotations)
+        || annotations.contains_key(directive::PAUSED_BY_PARENT)
         || parent.is_some_and(|parent| directive::is_paused(&parent.metadata.annotations)))
 }
 
@@ -151,7 +152,7 @@ fn is_ready(conditions: &[Condition]) -> bool {
 }
 
 fn pause<A, C>(plan: &mut Plan<A, C>, edit_waits: bool) {
-    plan.steps.retain(|step| matches!(step.action, Action::SetStatus(..)));
+    plan.steps.retain(|step| matches!(step.action, Action::SetStatus(..) | Action::Pause(..)));
     plan.recheck = plan.recheck.map(|delay| delay.max(WHILE_PAUSED));
     match plan.conditions.iter().find(|condition| condition.kind == "Ready" && !condition.holds()) {
         Some(ready) => {

@@ -64,6 +64,14 @@ impl Shared {
 impl Operator {
     /// Starts the watches and returns once the cache is full. Nothing is written yet.
     pub async fn start(client: kube::Client, controllers: Vec<Controller>, settings: Settings) -> Self {
+        let in_role = |controller: Controller| {
+            if controller.spans_clusters && !settings.control_plane {
+                Controller::inert(controller.kind)
+            } else {
+                controller
+            }
+        };
+        let controllers: Vec<_> = controllers.into_iter().map(in_role).collect();
         let watches: BTreeSet<Watch> = controllers
             .iter()
             .flat_map(|controller| controller.watches.iter().copied().chain([Watch::all(controller.kind)]))

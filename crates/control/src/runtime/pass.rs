@@ -85,9 +85,13 @@ pub(crate) async fn run_inert(pass: Pass) -> Next {
 
 /// The notice that nothing is done.
 pub(crate) fn inert(manifest: &Value) -> Vec<Finding> {
-    let cause =
-        format!("This release of Ballast stores a {} but does not act on it.", text(&manifest["kind"]));
-    vec![Finding::warning("NotSupported", "kind", cause, "Do this work by other means.")]
+    let cause = format!("This operator is a data plane, and acts on no {}.", text(&manifest["kind"]));
+    vec![Finding::warning(
+        "NotSupported",
+        "kind",
+        cause,
+        "Create it in the control plane's Kubernetes cluster.",
+    )]
 }
 
 async fn reconcile<D: Driver>(
@@ -272,6 +276,8 @@ impl Pass {
     }
 
     pub(super) fn is_leaving<D: Driver>(&self) -> bool {
-        D::IS_DATABASE && self.manifest["metadata"]["deletionTimestamp"].is_string()
+        D::IS_DATABASE
+            && self.manifest["metadata"]["deletionTimestamp"].is_string()
+            && !D::winds_down(&self.manifest)
     }
 }

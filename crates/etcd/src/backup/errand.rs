@@ -114,7 +114,7 @@ async fn fetch_or_save(bucket: &Bucket, name: &str, task: &Task, file: &Path) ->
 
 async fn offer() -> Result<()> {
     let addresses: [SocketAddr; 2] = [([0; 16], restore::PORT).into(), ([0; 4], restore::PORT).into()];
-    let listener = mutual::listener(TcpListener::bind(&addresses[..]).await?, TLS_DIR.into());
+    let listener = mutual::listener(TcpListener::bind(&addresses[..]).await?, TLS_DIR.as_ref());
     let snapshot = async || {
         let file =
             tokio::fs::File::open(SCRATCH_FILE).await.map_err(|_| http::StatusCode::INTERNAL_SERVER_ERROR);

@@ -24,7 +24,7 @@ use crate::{ballast, namespace};
 async fn confined(namespace: &Namespace) -> Result<NamedTempFile> {
     let settings = Settings { namespaces: vec![namespace.name.clone()], ..Settings::default() };
     let mut grants = objects::all(&namespace.name, &systems::all(), &settings);
-    grants.retain(|object| object.kind != objects::DEPLOYMENT);
+    grants.retain(|object| object.kind != kind::DEPLOYMENT);
     namespace.apply(&grants.into_iter().map(|object| object.body).collect::<Vec<_>>()).await?;
 
     let mut config: Value =

@@ -56,7 +56,7 @@ type Shared = State<Arc<Sidecar>>;
 pub(super) async fn run(pod: Pod) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let yaml = yaml::load(&Path::new(CONFIG_DIR).join(yaml::FILE))?;
-    let listener = mutual::listener(bind(&pod, PORT).await?, TLS_DIR.into());
+    let listener = mutual::listener(bind(&pod, PORT).await?, TLS_DIR.as_ref());
     let directories = Directories::of(DATA_DIR.as_ref(), &yaml);
     let sidecar =
         Arc::new(Sidecar { pod, yaml, directories, jobs: Jobs::default(), access: Tester::default() });

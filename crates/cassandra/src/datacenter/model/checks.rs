@@ -124,7 +124,13 @@ fn mounts(model: &Model) -> Vec<Finding> {
 
 fn labels(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
     let services = spec.additional_service_config.iter().flat_map(|all| {
-        [&all.dc_service, &all.seed_service, &all.allpods_service, &all.additional_seed_service]
+        [
+            &all.dc_service,
+            &all.seed_service,
+            &all.allpods_service,
+            &all.additional_seed_service,
+            &all.node_port_service,
+        ]
     });
     let services =
         services.flatten().map(|service| ("spec.additionalServiceConfig", &service.additional_labels));

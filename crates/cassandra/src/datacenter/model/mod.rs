@@ -1,9 +1,15 @@
 //! What a CassandraDatacenter's spec means.
 
 mod checks;
+pub(crate) mod encryption;
+mod injection;
+pub(crate) mod outside;
 mod overlay;
+pub(crate) mod ports;
 mod rollout;
 mod support;
+mod telemetry;
+mod vector;
 
 use std::borrow::Cow;
 
@@ -14,13 +20,15 @@ use ballast_core_api::{Finding, StringMap};
 use serde_json::{Value, json};
 
 pub(super) use self::overlay::container;
-use self::rollout::Rollout;
+use self::{
+    injection::Injection, outside::Outside, ports::NodePorts, rollout::Rollout, telemetry::Telemetry,
+};
 use crate::{
     config::{self, Heritage, Server},
     findings::{given, not_supported},
     names::{
-        DATA_VOLUME, DATACENTER_LABEL, DELETE_CLAIMS_ANNOTATION, HOLD_ANNOTATION, Names, SERVER_CONTAINER,
-        label_value,
+        DATA_VOLUME, DATACENTER_LABEL, DECOMMISSION_ANNOTATION, DELETE_CLAIMS_ANNOTATION, HOLD_ANNOTATION,
+        Names, RETIRE_ANNOTATION, SERVER_CONTAINER, label_value,
     },
     tokens::Partitioner,
 };
@@ -57,6 +65,12 @@ pub(crate) struct Model {
     pub hold: Option<String>,
     pub cleanup: Cleanup,
     pub delete_claims: bool,
+    pub decommissions_on_delete: bool,
+    /// Every node is to leave the ring, so the racks have no size.
+    pub retiring: bool,
+    pub outside: Outside,
+    pub node_ports: NodePorts,
+    pub telemetry: Telemetry,
     pub settings: Settings,
 }
 
@@ -102,6 +116,7 @@ pub(crate) struct Pod {
     pub backups: bool,
     /// The user's pod template, with the spec's other pod fields folded in.
     pub overlay: Value,
+    pub injections: Vec<Injection>,
 }
 
 #[derive(Clone, Debug)]
@@ -134,20 +149,30 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
     if let Some(refusal) = support::server(spec) {
         return Resolved::refused(vec![refusal]);
     }
-    let mut findings = support::review(resource);
+    let mut findings = support::review(spec);
     let namespace = resource.metadata.namespace.clone().unwrap_or_default();
     let name = resource.metadata.name.clone().unwrap_or_default();
     let names = Names::new(&spec.cluster_name, &name);
     let annotation = |key: &str| given(resource.metadata.annotations.as_ref()?.get(key)).map(str::trim);
     let flag = |key: &str| annotation(key) == Some("true");
     let named_superuser = given(spec.superuser_secret_name.as_ref());
+    let superuser_directory = given(spec.superuser_directory.as_ref()).map(String::from);
+    let (outside, node_ports) = (Outside::of(resource, &mut findings), NodePorts::of(spec, &mut findings));
+    let telemetry = Telemetry::of(resource, &mut findings);
+    let seed_services = [names.seed_service(), names.additional_seed_service()];
+    let seed_services = seed_services.map(|service| format!("{service}.{namespace}.svc"));
+    let is_deleted = resource.metadata.deletion_timestamp.is_some();
     let mut model = Model {
         version: spec.server_version.clone(),
         node: NodeConfig {
             cluster_name: spec.cluster_name.clone(),
             datacenter: given(spec.datacenter_name.as_ref()).unwrap_or(&name).into(),
             peer_service: format!("{}.{namespace}.svc", names.all_pods_service()),
-            additional_seeds: vec![format!("{}.{namespace}.svc", names.seed_service())],
+            additional_seeds: [&seed_services[..], &outside.names].concat(),
+            host_ip_for_peers: node_ports.internode.is_some(),
+            host_ip_for_clients: node_ports.native.is_some(),
+            superuser_directory: superuser_directory.clone(),
+            metrics: telemetry.metrics.clone(),
             ..NodeConfig::default()
         },
         config_secret: given(spec.config_secret.as_ref()).map(String::from),
@@ -157,7 +182,7 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
         pod: pod(spec, &mut findings),
         superuser: Superuser {
             secret: named_superuser.map_or_else(|| names.superuser_secret(), String::from),
-            generated: named_superuser.is_none(),
+            generated: named_superuser.is_none() && superuser_directory.is_none(),
         },
         users: spec.users.iter().map(|user| (user.secret_name.clone(), user.superuser)).collect(),
         maintain_roles: !flag("cassandra.datastax.com/skip-user-creation"),
@@ -175,6 +200,11 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
         config: Value::Null,
         heritage: None,
         delete_claims: flag(DELETE_CLAIMS_ANNOTATION),
+        decommissions_on_delete: flag(DECOMMISSION_ANNOTATION),
+        retiring: flag(RETIRE_ANNOTATION) || (is_deleted && flag(DECOMMISSION_ANNOTATION)),
+        outside,
+        node_ports,
+        telemetry,
         settings: settings.clone(),
         namespace,
         name,
@@ -185,6 +215,10 @@ pub(crate) fn resolve(resource: &CassandraDatacenter, settings: &Settings) -> Re
     }
     model.node.settings = model.translate("spec.config", &mut findings);
     findings.extend(checks::review(spec, &model));
+    model.pod.share_hosts &= !node_ports.any();
+    if model.retiring {
+        model.racks.iter_mut().for_each(|rack| rack.size = 0);
+    }
     Resolved::new(model, findings)
 }
 
@@ -216,7 +250,8 @@ impl Model {
             let field = format!("{field}.cassandra-yaml.partitioner");
             findings.push(not_supported(field, "order-preserving partitioners", "Use Murmur3Partitioner."));
         }
-        findings.extend(support::generated_keystore(self, &settings, field));
+        encryption::supply(self, &mut settings, field, findings);
+        self.node_ports.configure(&mut settings);
         settings
     }
 
@@ -249,6 +284,21 @@ impl Model {
             Source::Claim(spec) => Some((volume, spec)),
             Source::Shared(_) => None,
         })
+    }
+}
+
+impl Rack {
+    /// Null if it has no labels.
+    pub fn node_affinity(&self) -> Value {
+        let matches = self
+            .node_labels
+            .iter()
+            .map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
+        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": matches.collect::<Value>()}]});
+        json!(
+            (!self.node_labels.is_empty())
+                .then(|| json!({"requiredDuringSchedulingIgnoredDuringExecution": terms}))
+        )
     }
 }
 
@@ -319,6 +369,7 @@ fn pod(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) -> Pod {
         read_only: spec.read_only_root_filesystem.unwrap_or(read_only_by_default),
         backups: given(spec.backup_storage_secret.as_ref()).is_some(),
         share_hosts: spec.allow_multiple_nodes_per_worker == Some(true),
+        injections: Injection::all(&overlay, findings),
         overlay,
     }
 }

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use crate::{
     findings::{given, no_effect},
-    names::{BACKUP_CONTAINER, CONFIG_CONTAINER, INSTALL_CONTAINER, SERVER_CONTAINER},
+    names::{BACKUP_CONTAINER, CONFIG_CONTAINER, INSTALL_CONTAINER, LOGGER_CONTAINER, SERVER_CONTAINER},
 };
 
-const LOGGER_CONTAINER: &str = "server-system-logger";
 /// Containers of the upstream operators that these pods do without.
 const UPSTREAM_CONTAINERS: [&str; 6] = [
     "server-config-init-base",
@@ -26,9 +25,10 @@ pub(super) fn of(spec: &CassandraDatacenterSpec, findings: &mut Vec<Finding>) ->
     let mut overlay = json!({"spec": {}});
     merge::overlay(&mut overlay, &json!(spec.pod_template_spec));
     let backups = given(spec.backup_storage_secret.as_ref()).is_some();
+    let vector = json!(spec.telemetry)["vector"]["enabled"] == true;
     for list in ["initContainers", "containers"] {
         let mut containers = overlay["spec"][list].as_array().cloned().unwrap_or_default();
-        containers.retain_mut(|container| review(container, list, backups, findings));
+        containers.retain_mut(|container| review(container, list, (backups, vector), findings));
         overlay["spec"][list] = json!(containers);
     }
 
@@ -54,7 +54,12 @@ pub(crate) fn container<'a>(overlay: &'a Value, list: &str, name: &str) -> &'a V
 }
 
 /// Whether the container stays.
-fn review(container: &mut Value, list: &str, backups: bool, findings: &mut Vec<Finding>) -> bool {
+fn review(
+    container: &mut Value,
+    list: &str,
+    (backups, vector): (bool, bool),
+    findings: &mut Vec<Finding>,
+) -> bool {
     let Some(fields) = container.as_object_mut() else { return false };
     fields.retain(|_, value| ![json!(""), json!({}), json!([])].contains(value));
     let name = fields.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
@@ -64,6 +69,7 @@ fn review(container: &mut Value, list: &str, backups: bool, findings: &mut Vec<F
         ("containers", BACKUP_CONTAINER) if backups => {
             &["image", "command", "args", "livenessProbe", "readinessProbe"]
         }
+        ("containers", LOGGER_CONTAINER) if vector => &[],
         ("initContainers", CONFIG_CONTAINER) => &["image", "command", "args", "restartPolicy"],
         ("initContainers", INSTALL_CONTAINER) => &["command", "args", "restartPolicy"],
         _ if fields.contains_key("image") => {

@@ -1,15 +1,11 @@
 //! The parts of a spec that Ballast refuses by name, or accepts without acting on them.
 
-use ballast_agent::cassandra::protocol::Settings;
-use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterSpec, ServerType};
+use ballast_cassandra_api::{CassandraDatacenterSpec, ServerType};
 use ballast_core_api::Finding;
 use serde_json::json;
 
-use super::{Model, has_resources, overlay, series};
-use crate::{
-    findings::{given, no_effect, not_supported},
-    names::SERVER_CONTAINER,
-};
+use super::{has_resources, series};
+use crate::findings::{given, no_effect, not_supported};
 
 const NO_LOGGER: &str = "the pods have no logger sidecar, since Cassandra's log is its container's log";
 
@@ -29,13 +25,8 @@ pub(super) fn server(spec: &CassandraDatacenterSpec) -> Option<Finding> {
     }
 }
 
-pub(super) fn review(resource: &CassandraDatacenter) -> Vec<Finding> {
-    let spec = &resource.spec;
+pub(super) fn review(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
     let mut findings = inert(spec);
-    if !spec.additional_seeds.is_empty() {
-        let fix = "Remove the seeds to found a ring here. Datacenters in one namespace find each other without them.";
-        findings.push(not_supported("spec.additionalSeeds", "joining a ring that runs elsewhere", fix));
-    }
     if spec.cdc.is_some() {
         findings.push(not_supported("spec.cdc", "sending changes to Pulsar", "Remove it."));
     }
@@ -44,11 +35,6 @@ pub(super) fn review(resource: &CassandraDatacenter) -> Vec<Finding> {
             ("There is no such field, so it has no effect.", "Check its spelling and its place.");
         Finding::warning("UnknownField", format!("spec.{key}"), cause, fix)
     }));
-    let decommission = "cassandra.datastax.com/decommission-on-delete";
-    if resource.metadata.annotations.iter().any(|all| all.get(decommission).is_some_and(|on| on == "true")) {
-        let why = "the nodes of a deleted datacenter stay in the ring, and their claims remain";
-        findings.push(no_effect(format!("metadata.annotations[{decommission}]"), why));
-    }
     findings
 }
 
@@ -59,11 +45,6 @@ fn inert(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
             "config",
             spec.config.is_some() && given(spec.config_secret.as_ref()).is_some(),
             "configSecret takes its place",
-        ),
-        (
-            "networking.nodePort",
-            spec.networking.as_ref().is_some_and(|networking| networking.node_port.is_some()),
-            "no NodePort Service is made, and nodes give out their pods' addresses",
         ),
         (
             "dseWorkloads",
@@ -103,22 +84,4 @@ fn inert(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
         .filter(|(_, set, _)| *set)
         .map(|(field, _, why)| no_effect(format!("spec.{field}"), why))
         .collect()
-}
-
-/// cass-operator generates a keystore for configurations that look for one in this directory.
-pub(super) fn generated_keystore(model: &Model, settings: &Settings, field: &str) -> Option<Finding> {
-    const DIRECTORY: &str = "/etc/encryption";
-    let options = settings.yaml.get("server_encryption_options")?;
-    let encrypted = options["internode_encryption"].as_str().is_some_and(|scope| scope != "none");
-    let keystore = options["keystore"].as_str().filter(|path| encrypted && path.starts_with(DIRECTORY))?;
-    let mounts = &overlay::container(&model.pod.overlay, "containers", SERVER_CONTAINER)["volumeMounts"];
-    let mounts = mounts.as_array().into_iter().flatten().filter_map(|mount| mount["mountPath"].as_str());
-    let mut mounts = mounts.chain(model.volumes.iter().map(|volume| volume.mount_path.as_str()));
-    (!mounts.any(|path| keystore.starts_with(path))).then(|| {
-        not_supported(
-            format!("{field}.cassandra-yaml.server_encryption_options.keystore"),
-            "generating a keystore",
-            "Mount your own at that path, through storageConfig.additionalVolumes.",
-        )
-    })
 }

@@ -13,12 +13,7 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub(super) fn of(model: &Model, rack: &Rack) -> Value {
     let mut affinity = Value::Null;
     if !rack.node_labels.is_empty() {
-        let matches = rack
-            .node_labels
-            .iter()
-            .map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
-        let term = json!({"matchExpressions": matches.collect::<Value>()});
-        affinity["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": [term]});
+        affinity["nodeAffinity"] = rack.node_affinity();
     }
     if !model.pod.share_hosts {
         let any_node = [CLUSTER_LABEL, DATACENTER_LABEL, RACK_LABEL]

@@ -3,13 +3,16 @@
 mod affinity;
 mod pod;
 mod services;
+pub(super) mod telemetry;
 
 use ballast_agent::cassandra::protocol::NODE_CONFIG_KEY;
 use ballast_control::{Object, budget, digest, kind, secret};
 use ballast_core_api::StringMap;
 use serde_json::{Value, json};
 
-pub(super) use self::services::{own as services, seed as seed_service};
+pub(super) use self::services::{
+    OWN_SLICES, node_port as node_port_service, outside_seeds, own as services, seed as seed_service,
+};
 use super::{
     applied::{self, Applied, Shape},
     model::{Model, Rack},
@@ -28,6 +31,9 @@ pub(super) fn all(model: &Model, applied: &Applied) -> Vec<Object> {
     objects.extend(configs(model, &racks));
     objects.extend(model.racks.iter().zip(&racks).map(|(rack, state)| stateful_set(model, rack, state)));
     objects.extend(disruption_budget(model));
+    objects.extend(
+        node_port_service(model).into_iter().chain(outside_seeds(model)).chain(telemetry::monitor(model)),
+    );
     objects
 }
 
@@ -50,7 +56,10 @@ pub(super) fn claim_templates(model: &Model, rack: &Rack) -> Value {
 }
 
 pub(super) fn shape(model: &Model, rack: &Rack) -> Shape {
-    let config = json!(model.node);
+    let mut config = json!(model.node);
+    if let Some(vector) = &model.telemetry.vector {
+        config[telemetry::VECTOR_KEY] = json!(vector.toml);
+    }
     Shape { template: pod::template(model, rack, &config_name(model, &config)), config }
 }
 
@@ -58,7 +67,9 @@ pub(super) fn shape(model: &Model, rack: &Rack) -> Shape {
 pub(super) fn configs<'a>(model: &Model, racks: impl IntoIterator<Item = &'a applied::Rack>) -> Vec<Object> {
     let mut secrets = Vec::new();
     for config in racks.into_iter().map(|rack| &rack.shape.config) {
-        let entries = [(NODE_CONFIG_KEY, &*config.to_string())];
+        let vector =
+            config[telemetry::VECTOR_KEY].as_str().map(|toml| (telemetry::VECTOR_KEY, toml.to_owned()));
+        let entries: Vec<_> = [(NODE_CONFIG_KEY, config.to_string())].into_iter().chain(vector).collect();
         let mut secret = secret::object(&model.namespace, &config_name(model, config), &entries);
         secret.body["immutable"] = json!(true);
         ballast_control::merge::overlay(

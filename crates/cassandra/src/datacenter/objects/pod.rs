@@ -1,7 +1,7 @@
 //! A rack's pod template.
 
 use ballast_agent::cassandra::protocol::{
-    API_PORT, CONFIG_DIR, CONFIGURE_COMMAND, ENV_HOST_IP, ENV_POD_IP, ENV_POD_NAME, ENV_RACK,
+    API_PORT, CONFIG_DIR, CONFIGURE_COMMAND, ENV_HOST_IP, ENV_POD_IP, ENV_POD_NAME, ENV_RACK, ISSUED_DIR,
     LIVE_CONFIG_DIR, LIVENESS_PATH, LOG_DIR, NODE_CONFIG_DIR, PROBE_PORT, READINESS_PATH, RUN_COMMAND,
     TLS_DIR, TOOLS_DIR,
 };
@@ -9,10 +9,10 @@ use ballast_agent::cassandra::sidecar::protocol as sidecar;
 use ballast_control::{merge, pod};
 use serde_json::{Value, json};
 
-use super::{affinity, metadata, selector};
+use super::{affinity, metadata, selector, telemetry};
 use crate::{
     credentials::AGENT_KEYS,
-    datacenter::model::{self, Model, Rack, Source, Volume, series},
+    datacenter::model::{self, Model, Rack, Source, Volume, encryption::is_issued, series},
     names::{BACKUP_CONTAINER, CONFIG_CONTAINER, INSTALL_CONTAINER, SERVER_CONTAINER, STATE_LABEL},
 };
 
@@ -21,13 +21,18 @@ const CASSANDRA_ID: u32 = 999;
 const TOOLS: (&str, &str) = ("ballast", TOOLS_DIR);
 const NODE_CONFIG: (&str, &str) = ("ballast-config", NODE_CONFIG_DIR);
 const TLS: (&str, &str) = ("ballast-tls", TLS_DIR);
+const ISSUED: (&str, &str) = ("ballast-issued", ISSUED_DIR);
 const RENDERED_CONFIG: (&str, &str) = ("server-config", CONFIG_DIR);
 const SCRATCH: [(&str, &str); 3] =
     [("etc-cassandra", LIVE_CONFIG_DIR), ("server-logs", LOG_DIR), ("tmp", "/tmp")];
 
 pub(super) fn template(model: &Model, rack: &Rack, config_secret: &str) -> Value {
     let overlay = &model.pod.overlay;
-    let containers: Vec<_> = [server(model, rack)].into_iter().chain(sidecar(model, rack)).collect();
+    let containers: Vec<_> = [server(model, rack)]
+        .into_iter()
+        .chain(sidecar(model, rack))
+        .chain(telemetry::vector(model, rack))
+        .collect();
     let mut template = json!({"spec": {
         "terminationGracePeriodSeconds": 120,
         "securityContext": security_context(&overlay["spec"]["securityContext"]),
@@ -41,6 +46,7 @@ pub(super) fn template(model: &Model, rack: &Rack, config_secret: &str) -> Value
     labels.insert(STATE_LABEL.into(), "Ready-to-Start".into());
     merge::overlay(&mut template["metadata"], &metadata(model, &labels));
     let spec = &mut template["spec"];
+    model.pod.injections.iter().for_each(|injection| injection.mount(spec));
     spec["affinity"] = affinity::of(model, rack);
     // A claim takes the place of a volume of its name, as when the logs are to be kept.
     if let Some(volumes) = spec["volumes"].as_array_mut() {
@@ -88,15 +94,15 @@ fn init_containers(model: &Model, rack: &Rack) -> Vec<Value> {
 
 fn server(model: &Model, rack: &Rack) -> Value {
     let ports = [
-        ("native", 9042),
+        ("native", model.node_ports.cql()),
         ("tls-native", 9142),
-        ("internode", 7000),
+        ("internode", model.node_ports.internode.map_or(7000, |(_, port)| port)),
         ("tls-internode", 7001),
         ("jmx", 7199),
         ("mgmt-api-http", PROBE_PORT),
         ("agent", API_PORT),
         ("prometheus", 9103),
-        ("metrics", 9000),
+        ("metrics", model.telemetry.port),
     ];
     let ports = ports.into_iter().chain((series(&model.version) == "3.11").then_some(("thrift", 9160)));
     let probe = |path: &str, period: u32, failures: u32| {
@@ -108,8 +114,9 @@ fn server(model: &Model, rack: &Rack) -> Value {
     server["ports"] = ports.map(|(name, port)| json!({"name": name, "containerPort": port})).collect();
     server["livenessProbe"] = probe(LIVENESS_PATH, 15, 4);
     server["readinessProbe"] = probe(READINESS_PATH, 1, 3);
+    let ours = [TOOLS, NODE_CONFIG, TLS, RENDERED_CONFIG].into_iter().chain(SCRATCH);
     server["volumeMounts"] =
-        mounts([TOOLS, NODE_CONFIG, TLS, RENDERED_CONFIG].into_iter().chain(SCRATCH), &model.volumes);
+        mounts(ours.chain(is_issued(&model.node.settings).then_some(ISSUED)), &model.volumes);
     server
 }
 
@@ -140,8 +147,7 @@ fn from_server_image(model: &Model, rack: &Rack, name: &str, command: [&str; 4])
             pod::field_env(ENV_POD_IP, "status.podIP"),
             pod::field_env(ENV_HOST_IP, "status.hostIP"),
             pod::field_env("NODE_NAME", "spec.nodeName"),
-            // Kubernetes would take `$(NAME)` for a reference.
-            {"name": ENV_RACK, "value": rack.name.replace('$', "$$")},
+            pod::text_env(ENV_RACK, &rack.name),
         ],
         "securityContext": security,
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -169,6 +175,9 @@ fn volumes(model: &Model, config_secret: &str) -> Value {
         json!({"name": NODE_CONFIG.0, "secret": {"secretName": config_secret}}),
         json!({"name": TLS.0, "secret": {"secretName": model.names.agent_secret(), "items": keys}}),
     ];
+    let issued = is_issued(&model.node.settings)
+        .then(|| json!({"name": ISSUED.0, "secret": {"secretName": model.names.issued_secret()}}));
+    let secrets = secrets.into_iter().chain(issued).chain(telemetry::volumes(model, config_secret));
     let added = model.volumes.iter().filter_map(|volume| {
         let Source::Shared(source) = &volume.source else { return None };
         let mut source = source.clone();

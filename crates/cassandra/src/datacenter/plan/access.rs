@@ -1,21 +1,20 @@
 //! Lets clients in: only once the ring is whole, the system keyspaces are replicated and the roles are written.
 
-use std::collections::BTreeMap;
-
-use ballast_agent::cassandra::protocol::{Outcome, Phase, SIMPLE_FACTOR};
+use ballast_agent::cassandra::protocol::{Outcome, Phase};
 use ballast_control::{Action, digest};
 use ballast_core_api::{Finding, Severity};
 use serde_json::json;
 
 use super::Planner;
-use crate::datacenter::{
-    applied::{Roles, Stage},
-    model::Model,
-    observe::{Node, Observed},
-    perform::{Call, SYSTEM_KEYSPACES},
+use crate::{
+    datacenter::{
+        applied::{Roles, Stage},
+        model::Model,
+        observe::{Node, Observed},
+        perform::Call,
+    },
+    keyspaces::{self, AUTH, Factors},
 };
-
-pub(super) const SYSTEM_REPLICAS: u32 = 3;
 
 pub(super) fn generates_superuser(model: &Model, observed: &Observed) -> bool {
     model.superuser.generated && !observed.superuser_secret_exists
@@ -23,7 +22,11 @@ pub(super) fn generates_superuser(model: &Model, observed: &Observed) -> bool {
 
 /// A user's missing Secret never holds the database up, and the superuser's only a node that has yet to open.
 pub(super) fn login_faults(model: &Model, observed: &Observed, needs_superuser: bool) -> Vec<Finding> {
-    let logins = observed.logins.iter().enumerate().skip(generates_superuser(model, observed).into());
+    // Only an agent whose node has started tells of the login in its pod.
+    let is_early =
+        model.node.superuser_directory.is_some() && observed.nodes.values().all(|node| node.view().is_none());
+    let logins =
+        observed.logins.iter().enumerate().skip((is_early || generates_superuser(model, observed)).into());
     let fault = |(index, login): (usize, &Result<_, Finding>)| {
         let severity = if index == 0 && needs_superuser { Severity::Error } else { Severity::Warning };
         Some(Finding { severity, ..login.as_ref().err()?.clone() })
@@ -54,6 +57,15 @@ impl Planner<'_> {
             self.observed.nodes.get(pod).is_some_and(|node| node.is(Phase::Closed) || node.is(Phase::Serving))
         };
         let applied = &self.plan.applied;
+        // A successor opens as it is while another node has yet to be replaced. The keyspaces cannot change then.
+        let is_successor =
+            |node: &&Node| applied.members.get(node.pod.name()).is_some_and(|it| it.replaces.is_some());
+        if closed.iter().all(is_successor) && self.lost().next().is_some() {
+            if self.lock() {
+                self.plan.call(Call::Open { pods: vec![first.pod.name().into()] });
+            }
+            return;
+        }
         let all_in = applied.members.keys().chain(&applied.founders).all(in_ring);
         let founding = applied.any(Stage::Founding);
         if !all_in || closed.iter().any(|node| founding && self.outdated(node) && !applied.any(Stage::Open)) {
@@ -73,15 +85,11 @@ impl Planner<'_> {
     }
 
     /// No factor is ever lowered. `None` for data that came with `SimpleStrategy`, whose change takes a full repair.
-    fn factors(&self, node: &Node, founding: bool) -> Option<BTreeMap<String, u32>> {
-        let keyspaces = &node.state()?.node.as_ref()?.keyspaces;
-        if !founding && keyspaces.get(SYSTEM_KEYSPACES[0])?.contains_key(SIMPLE_FACTOR) {
-            return None;
-        }
-        let nodes = u32::try_from(self.plan.applied.members.len()).unwrap_or(SYSTEM_REPLICAS);
-        let mut factors = BTreeMap::from([(self.model.node.datacenter.clone(), nodes.min(SYSTEM_REPLICAS))]);
-        let present = SYSTEM_KEYSPACES.iter().filter_map(|name| keyspaces.get(*name)).flatten();
-        for (datacenter, factor) in present.filter(|(key, _)| *key != SIMPLE_FACTOR) {
+    fn factors(&self, node: &Node, founding: bool) -> Option<Factors> {
+        let view = node.view().filter(|view| founding || keyspaces::by_datacenter(view, AUTH).is_some())?;
+        let replicas = keyspaces::replicas_for(self.plan.applied.members.len());
+        let mut factors = Factors::from([(self.model.node.datacenter.clone(), replicas)]);
+        for (datacenter, factor) in keyspaces::of_system(view) {
             let highest = factors.entry(datacenter.clone()).or_default();
             *highest = *factor.max(highest);
         }

@@ -16,8 +16,9 @@ use crate::{
         applied::{Applied, Stage},
         model::{Model, Rack},
         observe::{Node, Observed},
-        perform::{Call, SYSTEM_KEYSPACES},
+        perform::Call,
     },
+    keyspaces::{AUTH, SYSTEM_REPLICAS, is_system},
     names::{data_claim, ordinal, set_of},
 };
 
@@ -34,6 +35,9 @@ pub(super) fn note(subject: &Subject<'_, Datacenter>, observed: &Observed, appli
             applied.members.entry(pod.clone()).and_modify(|member| member.retiring = rack);
         }
     }
+    for (pod, member) in applied.members.iter_mut().filter(|_| model.retiring) {
+        member.retiring = member.retiring.take().or_else(|| Some(model.rack_of(pod)?.name.clone()));
+    }
     let out = applied.members.iter().filter(|(_, member)| member.retiring.is_some()).find_map(|(pod, _)| {
         let node = observed.nodes.get(pod)?;
         let is_proved = node.is(Phase::Left);
@@ -41,7 +45,9 @@ pub(super) fn note(subject: &Subject<'_, Datacenter>, observed: &Observed, appli
             || volume::is_stranded(&node.pod, subject.now)
             || node.is(Phase::Empty);
         let discard = || Discard::new(pod, Some(&node.pod), observed.claims_of(model, pod));
-        ((is_proved || is_dead) && is_forgotten(pod, model, observed, applied))
+        // The last node's peers may all be out of sight.
+        let is_last = is_proved && applied.members.len() == 1;
+        (is_last || ((is_proved || is_dead) && is_forgotten(pod, model, observed, applied)))
             .then(|| (pod.clone(), is_proved.then(discard)))
     });
     if let Some((pod, discard)) = out {
@@ -124,13 +130,17 @@ impl Planner<'_> {
         if !self.wanted.iter().chain(applied.members.keys()).all(is_in) || !self.is_able(node, FIELD) {
             return;
         }
-        if let Some(fault) = self.too_few_nodes(node).or_else(|| self.too_little_room(node)) {
+        let fault = match node.view().filter(|_| self.model.retiring) {
+            Some(view) => self.still_needed(view).or_else(|| self.too_few_nodes(node)),
+            None => self.too_few_nodes(node).or_else(|| self.too_little_room(node)),
+        };
+        if let Some(fault) = fault {
             // Neither wakes the loop when it is mended.
             self.plan.recheck_in(super::BETWEEN_TRIES.unsigned_abs());
             return self.plan.findings.push(fault);
         }
         if self.can_stream() && self.is_due(node, DECOMMISSION, FIELD) && self.lock() {
-            let remaining = self.plan.applied.members.len() - 1;
+            let remaining = (self.plan.applied.members.len() - 1).max(1);
             let lowered = self.system_factors(node, |factor| factor.min(remaining));
             if let Some(factors) = lowered {
                 self.plan.call(Call::Replicate { pod: pod.into(), factors });
@@ -150,7 +160,7 @@ impl Planner<'_> {
     /// The edit was reverted in time. The system keyspaces may have been made ready for fewer nodes.
     fn keep(&mut self, pod: &str) {
         let Some(node) = self.observed.nodes.get(pod).filter(|node| node.serves()) else { return };
-        let least = self.plan.applied.members.len().min(super::access::SYSTEM_REPLICAS as usize);
+        let least = self.plan.applied.members.len().min(SYSTEM_REPLICAS as usize);
         match self.system_factors(node, |factor| factor.max(least)) {
             None => {
                 self.plan.applied.members.entry(pod.into()).and_modify(|member| member.retiring = None);
@@ -164,7 +174,7 @@ impl Planner<'_> {
 
     /// The system keyspaces' factors with this datacenter's changed, if that makes a difference.
     fn system_factors(&self, node: &Node, change: impl Fn(usize) -> usize) -> Option<BTreeMap<String, u32>> {
-        let mut factors = node.view()?.keyspaces.get(SYSTEM_KEYSPACES[0])?.clone();
+        let mut factors = node.view()?.keyspaces.get(AUTH)?.clone();
         let factor = factors.get_mut(&self.model.node.datacenter)?;
         let changed = u32::try_from(change(*factor as usize)).ok()?;
         (std::mem::replace(factor, changed) != changed).then_some(factors)
@@ -173,8 +183,7 @@ impl Planner<'_> {
     fn too_few_nodes(&self, node: &Node) -> Option<Finding> {
         let (view, datacenter, here) = (node.view()?, &self.model.node.datacenter, self.wanted.len());
         let in_all = here + view.members.values().filter(|member| member.datacenter != *datacenter).count();
-        let mut keyspaces =
-            view.keyspaces.iter().filter(|(name, _)| !SYSTEM_KEYSPACES.contains(&name.as_str()));
+        let mut keyspaces = view.keyspaces.iter().filter(|(name, _)| !is_system(view, name));
         keyspaces.find_map(|(name, factors)| {
             let local = factors.get(datacenter).map(|factor| (factor, here));
             let (factor, nodes) = local.or(factors.get(SIMPLE_FACTOR).map(|factor| (factor, in_all)))?;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use ballast_agent::cassandra::protocol::State;
 use ballast_control::diagnosis::{disk_full, quorum_lost};
+use ballast_core_api::Finding;
 use jiff::SignedDuration;
 
 use super::Planner;
@@ -19,6 +21,19 @@ impl Planner<'_> {
             disk_full(&format!("The volume of pod {pod}"), "spec.storageConfig").about("Pod", pod)
         });
         self.plan.findings.extend(full);
+        let said = |problem: fn(&State) -> &Option<String>| {
+            observed.nodes.iter().find_map(|(pod, node)| Some((pod, problem(node.state()?).as_ref()?)))
+        };
+        if let Some((pod, why)) = said(|state| &state.stores_problem) {
+            let cause = format!("Pod {pod} still uses its earlier key stores: {why}.");
+            let fix = "Correct them, or load them with `ballast restart`.";
+            self.plan.findings.push(Finding::warning("StoresNotLoaded", "spec.config", cause, fix));
+        }
+        if let Some((pod, why)) = said(|state| &state.metrics_problem) {
+            let (cause, fix) =
+                (format!("Pod {pod} serves no metrics: {why}."), "Correct the endpoint or the rules.");
+            self.plan.findings.push(Finding::warning("NotScraped", "spec.telemetry.cassandra", cause, fix));
+        }
 
         let members: Vec<_> =
             self.pods.iter().filter(|pod| applied.stage(pod) == Some(Stage::Open)).collect();
@@ -26,7 +41,9 @@ impl Planner<'_> {
         let is_down = |pod: &&String| !observed.nodes.get(*pod).is_some_and(|node| node.pod.ready());
         let down: Vec<_> = members.iter().copied().filter(is_down).map(String::as_str).collect();
         // One at a time is how pods restart.
-        let by_design = self.model.stopped || observed.nodes.values().any(|node| node.restore().is_some());
+        let by_design = self.model.stopped
+            || self.model.retiring
+            || observed.nodes.values().any(|node| node.restore().is_some());
         if !by_design && down.len() > 1 && down.len() * 2 >= members.len() {
             let cause = format!(
                 "Requests at QUORUM fail, since these of {} nodes are down: {}.",

@@ -4,16 +4,21 @@
 //! at most one change, and reports.
 
 mod access;
+mod addresses;
+mod certificates;
 mod departure;
 mod faults;
 mod follow_ups;
 mod members;
 mod parking;
 mod racks;
+mod rebuild;
 pub(crate) mod replacement;
+mod replication;
+mod retirement;
 pub(crate) mod ring;
 mod rollout;
-mod status;
+pub(crate) mod status;
 mod upgrade;
 
 use std::borrow::Cow;
@@ -38,6 +43,7 @@ type Plan = ballast_control::Plan<Applied, Call>;
 
 const BETWEEN_TRIES: SignedDuration = SignedDuration::from_secs(30);
 const DELETE_CLAIMS_FINALIZER: &str = "ballast.dev/delete-claims";
+pub(super) const DECOMMISSION_FINALIZER: &str = "ballast.dev/decommission";
 const UPSTREAM_FINALIZERS: [&str; 2] =
     ["finalizer.cassandra.datastax.com", crate::cluster::UPSTREAM_FINALIZER];
 
@@ -87,18 +93,22 @@ pub(super) fn plan(subject: &Subject<'_, Datacenter>, observed: &Observed) -> Pl
     };
 
     planner.survey_members();
-    planner.guard_claims(subject);
+    planner.guard_deletion(subject);
     // Without its configuration, or with a node that the spec has no place for, nothing that runs is touched.
     if !planner.has_strays() && spec.is_some() {
         planner.provide_secrets();
         planner.follow_upgrade();
         planner.apply_objects(before.as_deref());
+        planner.certify_nodes();
         planner.clear_departed();
         if !planner.is_restoring() {
             planner.replace_node();
             planner.grow_ring();
             planner.shrink_ring();
             planner.admit_clients();
+            planner.follow_datacenters();
+            planner.rebuild(&subject.reference.uid);
+            planner.free_taken_addresses();
             planner.park_nodes();
             planner.restart_pods();
         }
@@ -119,8 +129,8 @@ pub(super) fn deletion(subject: &Subject<'_, Datacenter>, observed: &Observed) -
         }
     }
     // Nobody else is left to remove upstream's.
-    let ours =
-        |name: &&String| *name == DELETE_CLAIMS_FINALIZER || UPSTREAM_FINALIZERS.contains(&name.as_str());
+    let known = [[DELETE_CLAIMS_FINALIZER, DECOMMISSION_FINALIZER], UPSTREAM_FINALIZERS].concat();
+    let ours = |name: &&String| known.contains(&name.as_str());
     for name in subject.resource.metadata.finalizers.iter().flatten().filter(ours) {
         plan.push(Action::Finalizer { on: subject.reference.clone(), name: name.clone(), present: false });
     }
@@ -143,10 +153,13 @@ fn configured<'a>(model: &'a Model, observed: &Observed, plan: &mut Plan) -> Opt
     };
     let mut findings = Vec::from_iter(given.clone().err());
     if let Ok(config) = given {
-        let wanted = model.configured(config, &mut findings).node.settings;
+        let wanted = model.configured(config, &mut findings);
         let running = plan.applied.racks.values().next().filter(|_| !plan.applied.members.is_empty());
         if let Some(running) = running.and_then(|rack| rack.shape.settings()) {
-            findings.extend(edits::settings(&running, &wanted, "spec.configSecret"));
+            findings.extend(edits::settings(&running, &wanted.node.settings, "spec.configSecret"));
+        }
+        if plan.applied.secret_config.as_ref() != Some(config) {
+            findings.extend(edits::split(&plan.applied, &wanted, "spec.configSecret"));
         }
         if !findings.iter().any(Finding::is_error) {
             plan.applied.secret_config = Some(config.clone());
@@ -157,13 +170,23 @@ fn configured<'a>(model: &'a Model, observed: &Observed, plan: &mut Plan) -> Opt
 }
 
 impl Planner<'_> {
-    /// Only a datacenter whose claims are to go with it needs a finalizer.
-    fn guard_claims(&mut self, subject: &Subject<'_, Datacenter>) {
-        let present =
-            subject.resource.metadata.finalizers.iter().flatten().any(|name| name == DELETE_CLAIMS_FINALIZER);
-        if present != self.model.delete_claims {
-            let (on, name) = (subject.reference.clone(), DELETE_CLAIMS_FINALIZER.into());
-            self.plan.push(Action::Finalizer { on, name, present: !present });
+    /// Only a datacenter whose claims or nodes are to go with it needs a finalizer.
+    fn guard_deletion(&mut self, subject: &Subject<'_, Datacenter>) {
+        let metadata = &subject.resource.metadata;
+        let is_deleted = metadata.deletion_timestamp.is_some();
+        let is_done = is_deleted && (self.has_retired() || self.is_whole_ring());
+        let decommissions = self.model.decommissions_on_delete && !is_done;
+        for (name, wanted) in
+            [(DELETE_CLAIMS_FINALIZER, self.model.delete_claims), (DECOMMISSION_FINALIZER, decommissions)]
+        {
+            let present = metadata.finalizers.iter().flatten().any(|other| other == name);
+            if present != wanted && (present || !is_deleted) {
+                self.plan.push(Action::Finalizer {
+                    on: subject.reference.clone(),
+                    name: name.into(),
+                    present: wanted,
+                });
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Keeps the objects in step with the model. A rack's template changes only when that rack may roll.
 
 use ballast_control::{Action, ObjectRef, kind, live::Claim, merge, volume};
+use ballast_core_api::Finding;
 use serde_json::{Value, json};
 
 use super::Planner;
@@ -35,8 +36,35 @@ impl<'a> Planner<'a> {
         }
         self.plan.apply((!self.observed.seed_service_is_anothers).then(|| objects::seed_service(model)));
         self.plan.apply(objects::disruption_budget(model));
+        for (field, objects) in [
+            ("spec.networking.nodePort", Vec::from_iter(objects::node_port_service(model))),
+            ("spec.additionalSeeds", objects::outside_seeds(model)),
+        ] {
+            for object in objects { self.plan.push_side_concern(field, Action::Apply(object)); }
+        }
+        self.apply_monitor();
         self.grow_claims();
         self.prune();
+    }
+
+    fn apply_monitor(&mut self) {
+        let (field, wanted) = ("spec.telemetry.prometheus", objects::telemetry::monitor(self.model));
+        self.plan.applied.monitored = wanted.is_some() || self.observed.monitor.is_some();
+        match (wanted, self.observed.monitor.clone()) {
+            (Some(monitor), _) if self.observed.has_monitors => {
+                self.plan.push_side_concern(field, Action::Apply(monitor));
+            }
+            (Some(_), _) => {
+                let (cause, fix) = (
+                    "The cluster has no ServiceMonitors.",
+                    "Install the Prometheus Operator, or scrape the port named metrics.",
+                );
+                self.plan.findings.push(Finding::warning("NotScraped", field, cause, fix));
+                self.plan.recheck_in(std::time::Duration::from_mins(1));
+            }
+            (None, Some(live)) => self.plan.push_side_concern(field, Action::Delete(live)),
+            (None, None) => {}
+        }
     }
 
     /// A StatefulSet keeps the sizes that it was made with, so a claim that it makes later grows too.

@@ -1,5 +1,7 @@
 //! Gives a node's place in the ring to a new one: on request, or when its volume has come back empty.
 
+use std::collections::BTreeSet;
+
 use ballast_agent::cassandra::protocol::{Member, Node as View, Phase, SIMPLE_FACTOR};
 use ballast_control::{
     directive::{self, REPLACE},
@@ -7,19 +9,37 @@ use ballast_control::{
 };
 use ballast_core_api::Finding;
 
-use super::Planner;
+use super::{Planner, addresses::SEEDS};
 use crate::{
     datacenter::{applied::Stage, observe::Node, perform::Call},
-    names::{REPLACE_POD_ANNOTATION, data_claim},
+    keyspaces::Factors,
+    names::{REPLACE_POD_ANNOTATION, data_claim, set_of},
 };
 
-/// Why a node of this datacenter cannot be refilled from the others, as a clause.
-pub(crate) fn sole_copy(view: &View, datacenter: &str) -> Option<String> {
-    let mut here = view.keyspaces.iter().filter(|(_, factors)| {
-        [datacenter, SIMPLE_FACTOR].iter().any(|key| factors.get(*key).is_some_and(|factor| *factor > 0))
-    });
-    let (keyspace, _) = here.find(|(_, factors)| factors.values().sum::<u32>() == 1)?;
-    Some(format!("it has the only copy of part of keyspace {keyspace}"))
+/// Why these pods' nodes cannot be refilled from the others, as a clause. `pods` are all of the datacenter's.
+pub(crate) fn sole_copy<'a>(
+    view: &View,
+    datacenter: &str,
+    lost: &[&str],
+    pods: impl Iterator<Item = &'a String>,
+) -> Option<String> {
+    let racks = pods.map(|pod| set_of(pod)).collect::<BTreeSet<_>>().len();
+    let lost_racks = lost.iter().map(|pod| set_of(pod)).collect::<BTreeSet<_>>().len();
+    let is_exposed = |factors: &Factors| {
+        let gone = match factors.get(datacenter).map(|factor| *factor as usize) {
+            // No rack has two replicas of a range.
+            Some(factor) if factor <= racks => lost_racks.min(factor),
+            Some(factor) => lost.len().min(factor),
+            None if factors.contains_key(SIMPLE_FACTOR) => lost.len(),
+            None => 0,
+        };
+        gone > 0 && gone >= factors.values().sum::<u32>() as usize
+    };
+    let (keyspace, _) = view.keyspaces.iter().find(|(_, factors)| is_exposed(factors))?;
+    Some(match lost {
+        [_] => format!("it has the only copy of part of keyspace {keyspace}"),
+        _ => format!("{} may have the only copies of part of keyspace {keyspace}", lost.join(" and ")),
+    })
 }
 
 impl<'a> Planner<'a> {
@@ -41,6 +61,7 @@ impl<'a> Planner<'a> {
                     self.wait(format!("Pod {pod} has yet to be replaced, since {why}."));
                 }
             } else if node.is(Phase::Empty)
+                && self.plan.applied.members.values().all(|other| other.replaces.is_none())
                 && let Err(why) = self.succeed(pod)
             {
                 let cause =
@@ -53,6 +74,15 @@ impl<'a> Planner<'a> {
             let (pod, claims) = (observed.pod(&discard.member), observed.claims_of(model, &discard.member));
             self.plan.applied.discard = discard.proceed(&mut self.plan, pod, claims).then_some(discard);
         }
+    }
+
+    /// The pods whose volumes have come back empty, and whose nodes have no successor yet.
+    pub(super) fn lost(&self) -> impl Iterator<Item = &str> {
+        let members = self.plan.applied.members.iter();
+        let waiting = members.filter(|(_, member)| member.stage == Stage::Open && member.replaces.is_none());
+        waiting
+            .map(|(pod, _)| pod.as_str())
+            .filter(|pod| self.observed.nodes.get(*pod).is_some_and(|node| node.is(Phase::Empty)))
     }
 
     pub(super) fn is_asked_to_be_replaced(&self, node: &Node) -> bool {
@@ -86,7 +116,7 @@ impl<'a> Planner<'a> {
     /// The order for a pod that is to enter the ring. One that replaces a node never joins beside it.
     pub(super) fn entry(&self, pod: &str) -> Call {
         let replaces = self.plan.applied.members.get(pod).and_then(|member| member.replaces.clone());
-        Call::Join { pod: pod.into(), seeds: self.seeds(), replaces }
+        Call::Join { pod: pod.into(), seeds: self.seeds().take(SEEDS).collect(), replaces }
     }
 
     /// The node as each of the others lists it, if they can give a successor all of its data.
@@ -94,18 +124,22 @@ impl<'a> Planner<'a> {
         let members = &self.plan.applied.members;
         let id = members.get(pod).and_then(|member| member.host_id.as_ref());
         let id = id.ok_or("it is no node of this datacenter")?;
-        if let Some(other) = members.keys().find(|other| *other != pod && !self.observed.serves(other)) {
+        let lost: Vec<_> = self.lost().filter(|other| *other != pod).chain([pod]).collect();
+        if let Some(other) =
+            members.keys().find(|other| !lost.contains(&other.as_str()) && !self.observed.serves(other))
+        {
             return Err(format!("{other} is down too"));
         }
+        let is_lost = |id: &String| lost.iter().any(|pod| members[*pod].host_id.as_ref() == Some(id));
         let serving = self.observed.all_nodes().filter(|node| node.serves() && node.pod.name() != pod);
         let views: Vec<&View> = serving.filter_map(Node::view).collect();
         let view = views.first().ok_or("no other node has its data")?;
         if let Some((_, other)) =
-            view.members.iter().find(|(other, member)| *other != id && !(member.up && member.normal))
+            view.members.iter().find(|(other, member)| !(is_lost(other) || (member.up && member.normal)))
         {
             return Err(format!("the node at {} is down, joining or leaving", other.address));
         }
-        sole_copy(view, &self.model.node.datacenter).map_or(Ok(()), Err)?;
+        sole_copy(view, &self.model.node.datacenter, &lost, members.keys()).map_or(Ok(()), Err)?;
         Ok(views.iter().filter_map(|view| view.members.get(id)).collect())
     }
 }

@@ -14,8 +14,6 @@ use crate::{
     tokens::Partitioner,
 };
 
-const SEEDS_FOR_A_JOIN: usize = 3;
-
 impl Planner<'_> {
     pub(super) fn grow_ring(&mut self) {
         let applied = &self.plan.applied;
@@ -42,7 +40,10 @@ impl Planner<'_> {
                     &what,
                     "Choose another clusterName.",
                 ));
-            } else if applied.members.is_empty() && !self.observed.siblings.iter().any(in_ring) {
+            } else if applied.members.is_empty()
+                && !self.model.outside.has_ring
+                && !self.observed.siblings.iter().any(in_ring)
+            {
                 self.found();
             } else {
                 self.join(&pod);
@@ -129,6 +130,9 @@ impl Planner<'_> {
         {
             return self.wait(format!("Pod {} of another datacenter has to serve first.", busy.pod.name()));
         }
+        if !self.has_seeds() {
+            return self.wait("No node of the ring serves, so there is none to join.".into());
+        }
         if self.can_stream() && self.lock() {
             self.plan.applied.enrol(pod, Stage::Joining);
             self.plan.call(self.entry(pod));
@@ -137,20 +141,13 @@ impl Planner<'_> {
 
     fn follow_joiner(&mut self, pod: &str) {
         let order = self.observed.nodes.get(pod).and_then(|node| node.state()?.order.as_ref());
-        let mut serving =
-            self.observed.all_nodes().filter(|node| node.serves()).filter_map(Node::address).peekable();
-        let stranded = serving.peek().is_some()
-            && order.map_or(self.awaits_order(pod), |order| {
-                !serving.any(|address| order.seeds.contains(&address))
-            });
+        let seeds: Vec<_> = self.seeds().collect();
+        let stranded = order.map_or(self.has_seeds() && self.awaits_order(pod), |order| {
+            !seeds.is_empty() && !seeds.iter().any(|address| order.seeds.contains(address))
+        });
         if self.lock() && stranded {
             self.plan.call(self.entry(pod));
         }
-    }
-
-    pub(super) fn seeds(&self) -> Vec<IpAddr> {
-        let serving = self.observed.all_nodes().filter(|node| node.serves());
-        serving.filter_map(Node::address).take(SEEDS_FOR_A_JOIN).collect()
     }
 
     /// Whether every node in the ring sees all the others, and no member that is down, joining or leaving.

@@ -10,13 +10,11 @@ use ballast_control::{
 };
 use serde_json::json;
 
-use super::{Planner, departure::is_leaving, ring::strangers};
+use super::{Planner, addresses::SEEDS, departure::is_leaving, ring::strangers};
 use crate::{
     datacenter::{applied::Stage, model::Model, observe::Node, perform::Call},
     names::{RESTART_POD_ANNOTATION, SEED_LABEL, STATE_LABEL, ordinal, set_of},
 };
-
-const SEEDS: usize = 3;
 
 /// A task's request to restart the pod, as the number of its rack that may go at once.
 pub(super) fn asked_at_once(pod: &Pod) -> Option<usize> {

@@ -1,6 +1,8 @@
 //! cass-operator's status fields and conditions.
 
-use ballast_agent::cassandra::protocol::Phase;
+use std::collections::BTreeSet;
+
+use ballast_agent::cassandra::protocol::{Phase, UNKNOWN_DATACENTER};
 use ballast_cassandra_api::{CassandraDatacenter, CassandraDatacenterStatus};
 use ballast_control::quantity;
 use ballast_core_api::{Condition, Finding, codes::Origin};
@@ -18,6 +20,10 @@ use crate::{
     },
     names::{RACK_LABEL, set_of},
 };
+
+/// The condition, and the reason, by which a cluster knows that a datacenter has come or gone.
+pub(crate) const REBUILT: &str = "Rebuilt";
+pub(crate) const DECOMMISSIONED: &str = "Decommissioned";
 
 impl Planner<'_> {
     pub(super) fn report(&mut self, resource: &CassandraDatacenter) {
@@ -53,9 +59,11 @@ impl Planner<'_> {
             && down <= 1
             && down < open.len()
             && trouble.is_none();
-        let ready = !stopped && (all_serve || by_design);
+        let passage = self.passage(all_serve);
+        let ready = !stopped && (all_serve || by_design) && passage.is_none();
 
         let (reason, message) = match (stopped, all_serve && !updating && !shrinking && !scaling) {
+            _ if let Some(passage) = passage => passage,
             (true, _) if observed.nodes.is_empty() => ("Stopped", "The datacenter is stopped.".into()),
             (true, _) => ("Stopping", format!("{} pods have yet to stop.", observed.nodes.len())),
             (false, true) if spares => {
@@ -96,13 +104,44 @@ impl Planner<'_> {
                 updating && (was("RollingRestart") || nodes().any(|node| self.is_asked_to_restart(node))),
             ),
             flag("ResizingVolumes", self.is_resizing()),
-            flag("Decommission", false),
+            Condition::new(
+                "Decommission",
+                self.model.retiring,
+                if self.model.retiring { reason } else { "" },
+                "",
+            ),
             flag("RequiresUpdate", spares),
         ];
+        conditions.extend(self.plan.applied.rebuilt.then(|| flag(REBUILT, true)));
         // Argo CD calls a datacenter healthy when its newest condition, the first among equals, is of this type.
         conditions.insert(if settled { 0 } else { conditions.len() }, flag("Healthy", settled));
         self.plan.conditions = conditions;
         self.plan.status = self.fields(settled);
+        let others = self.other_datacenters().unwrap_or(previous.other_datacenters);
+        self.plan.status["otherDatacenters"] = json!((!others.is_empty()).then_some(others));
+    }
+
+    /// `None` while no node serves.
+    fn other_datacenters(&self) -> Option<Vec<String>> {
+        let view = self.observed.nodes.values().filter(|node| node.serves()).find_map(Node::view)?;
+        let mut names: BTreeSet<_> = view.members.values().map(|member| member.datacenter.clone()).collect();
+        names.retain(|name| *name != self.model.node.datacenter && name != UNKNOWN_DATACENTER);
+        Some(names.into_iter().collect())
+    }
+
+    /// Why it is not for clients although its nodes may serve: it is entering the ring, or leaving it.
+    fn passage(&self, all_serve: bool) -> Option<(&'static str, String)> {
+        if self.has_retired() {
+            Some((DECOMMISSIONED, "Every node has left the ring.".into()))
+        } else if self.model.retiring && self.model.stopped {
+            Some(("Decommissioning", "Its nodes cannot leave the ring while it is stopped.".into()))
+        } else if self.model.retiring {
+            Some(("Decommissioning", self.hold_up()))
+        } else if self.is_rebuilding() && all_serve {
+            Some(("Rebuilding", self.waiting.clone().unwrap_or("It has yet to get its data.".into())))
+        } else {
+            None
+        }
     }
 
     fn is_asked_to_restart(&self, node: &Node) -> bool {
@@ -140,6 +179,7 @@ impl Planner<'_> {
             "trackedTasks": (!tasks.is_empty()).then_some(tasks),
             "cassandraOperatorProgress": if settled { "Ready" } else { "Updating" },
             "datacenterName": self.model.name,
+            "seeds": Some(self.published_seeds()).filter(|seeds| !seeds.is_empty()),
             "metadataVersion": 1,
             "nodeStatuses": node_statuses,
             "lastServerNodeStarted": applied.last_node_started.map(seconds),

@@ -1,7 +1,10 @@
 mod chaos;
+mod neighbours;
 mod plans;
+mod security;
 mod sight;
 mod specs;
+mod telemetry;
 mod topology;
 mod world;
 

@@ -51,11 +51,20 @@ impl World {
                 .map(|(_, set)| live_set(set))
                 .collect(),
             nodes: nodes(true).collect(),
-            siblings: nodes(false).map(|(_, node)| node).collect(),
-            claims: self.volumes.iter().map(claim).collect(),
+            siblings: nodes(false).map(|(_, node)| node).filter(|_| !self.apart).collect(),
+            claims: self
+                .volumes
+                .iter()
+                .filter(|(_, volume)| !self.apart || volume.datacenter == index)
+                .map(claim)
+                .collect(),
             certificates: self.secrets.contains_key("shop-agent-tls").then_some(certificates),
             superuser_secret_exists: self.secrets.contains_key(&model.superuser.secret),
-            tasks: self.tasks.iter().map(|name| parse(json!({"metadata": {"name": name}}))).collect(),
+            tasks: self
+                .tasks
+                .iter()
+                .map(|(name, status)| parse(json!({"metadata": {"name": name}, "status": status})))
+                .collect(),
             logins: [login(&model.superuser.secret, true)].into_iter().chain(users).collect(),
             ..Observed::default()
         }
@@ -119,7 +128,7 @@ impl World {
         let simple = [("replication_factor".into(), 1)].into();
         let system =
             ("system_auth".into(), if self.factors.is_empty() { simple } else { self.factors.clone() });
-        let users = self.user_factor.map(|factor| ("shop".into(), [("east".into(), factor)].into()));
+        let users = (!self.user_factors.is_empty()).then(|| ("shop".into(), self.user_factors.clone()));
         let volume = &self.volumes[name];
         agent::Node {
             host_id: id(volume.number),

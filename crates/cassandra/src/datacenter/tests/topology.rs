@@ -1,13 +1,14 @@
 //! Nodes that leave, are replaced, are held or take another release.
 
 use ballast_agent::cassandra::protocol::Outcome;
+use ballast_control::live::StateDetail;
 use insta::assert_snapshot;
 use jiff::SignedDuration;
 use serde_json::json;
 
 use super::{
     plans::{one_rack, serving, story},
-    world::{Course, World},
+    world::{Course, Progress, World},
 };
 
 const LAST: &str = "shop-east-r1-sts-2";
@@ -43,12 +44,12 @@ fn a_new_rack_joins_before_the_one_that_it_replaces_leaves() {
 #[test]
 fn no_node_leaves_while_a_keyspace_needs_it_or_another_is_down() {
     let mut world = serving(&one_rack(3));
-    world.user_factor = Some(3);
+    world.user_factors = [("east".into(), 3)].into();
     world.edit(&one_rack(2));
     assert_eq!(world.settle(), "");
     assert!(world.status(0).contains("TooFewNodes"), "{}", world.status(0));
 
-    world.user_factor = Some(2);
+    world.user_factors = [("east".into(), 2)].into();
     world.pods.remove("shop-east-r1-sts-0");
     (0..3).for_each(|_| world.start_pass(0));
     assert!(world.datacenters[0].steps.iter().all(|step| !step.to_string().contains("Decommission")));
@@ -103,7 +104,7 @@ fn an_empty_volume_is_refilled_and_then_repaired() {
 fn an_empty_volume_stays_empty_where_a_range_may_have_no_other_replica() {
     for (factor, lost, why) in [(1, 1, "only copy"), (3, 2, "is down too")] {
         let mut world = serving(&one_rack(3));
-        world.user_factor = Some(factor);
+        world.user_factors = [("east".into(), factor)].into();
         (0..lost).for_each(|number| lose_volume(&mut world, &format!("shop-east-r1-sts-{number}")));
         assert_eq!(world.settle(), "");
         let status = world.status(0);
@@ -154,7 +155,7 @@ fn only_canaries_take_an_edit_until_that_is_turned_off() {
 fn a_rack_restarts_at_once_only_where_it_holds_one_replica() {
     for (factor, most) in [(3, 2), (4, 1)] {
         let mut world = serving(&json!({"size": 6}));
-        world.user_factor = Some(factor);
+        world.user_factors = [("east".into(), factor)].into();
         world.edit(&json!({"size": 6, "serverImage": "newer", "maxUnavailable": "100%"}));
         let down = (0..60).map(|_| {
             world.round();
@@ -162,4 +163,34 @@ fn a_rack_restarts_at_once_only_where_it_holds_one_replica() {
         });
         assert_eq!(down.max(), Some(most));
     }
+}
+
+#[test]
+fn two_lost_nodes_are_replaced_in_turn_if_a_copy_of_everything_remains() {
+    for (factor, is_replaced) in [(3, true), (2, false)] {
+        let mut world = serving(&one_rack(3));
+        world.user_factors = [("east".into(), factor)].into();
+        lose_volume(&mut world, "shop-east-r1-sts-1");
+        lose_volume(&mut world, LAST);
+        assert_eq!(world.settle().matches("replaces: Some").count(), if is_replaced { 2 } else { 0 });
+        assert_eq!(world.status(0).contains("VolumeLost"), !is_replaced, "{}", world.status(0));
+    }
+}
+
+#[test]
+fn a_pod_that_fails_at_another_nodes_address_is_made_anew() {
+    let mut world = serving(&one_rack(3));
+    for pod in ["shop-east-r1-sts-1", LAST] {
+        world.pods.get_mut(pod).unwrap().progress = Progress::AgentUp;
+    }
+    let deletes = |has_failed: bool| {
+        let (mut observed, taken) = (world.observe(0), world.pods[LAST].address().to_string());
+        let state = observed.nodes.get_mut("shop-east-r1-sts-0").unwrap().answer.as_mut().unwrap();
+        let mut members = state.node.as_mut().unwrap().members.values_mut();
+        members.find(|member| member.address == "shop-east-r1-sts-1").unwrap().address = taken;
+        let server = &mut observed.nodes.get_mut(LAST).unwrap().pod.status.container_statuses[0];
+        server.last_state.terminated = has_failed.then(StateDetail::default);
+        world.plan(0, &observed).to_string().contains(&format!("delete Pod {LAST}"))
+    };
+    assert!(deletes(true) && !deletes(false));
 }

@@ -35,8 +35,10 @@ pub struct World {
     pub factors: BTreeMap<String, u32>,
     /// The pod at whose address the ring knows each node, by its volume's number.
     pub ring: BTreeMap<u16, (String, usize)>,
-    /// The factor of a user's keyspace in the first datacenter.
-    pub user_factor: Option<u32>,
+    /// Of a user's keyspace, which exists unless this is empty.
+    pub user_factors: BTreeMap<String, u32>,
+    /// Whether each datacenter is in a namespace of its own.
+    pub apart: bool,
     /// Each Secret's version.
     pub secrets: BTreeMap<String, u32>,
     /// No volume is bound, and so no pod starts.
@@ -44,8 +46,8 @@ pub struct World {
     /// Every call and deletion.
     pub log: Vec<String>,
     pub directives: Directives,
-    /// The names of the tasks that were created.
-    pub tasks: Vec<String>,
+    /// The tasks that were created, by name, with their status.
+    pub tasks: BTreeMap<String, Value>,
     pub now: Timestamp,
     founder: Option<usize>,
     roles_written: bool,
@@ -79,7 +81,7 @@ pub enum Progress {
 
 #[derive(Default)]
 pub struct Volume {
-    datacenter: usize,
+    pub datacenter: usize,
     pub number: u16,
     pub labels: Value,
     pub order: Option<OrderState>,
@@ -129,10 +131,15 @@ impl World {
     }
 
     pub fn edit_manifest(&mut self, change: &Value) {
-        let datacenter = &mut self.datacenters[0];
+        self.edit_at(0, change);
+    }
+
+    pub fn edit_at(&mut self, index: usize, change: &Value) {
+        let datacenter = &mut self.datacenters[index];
         let resource = super::resource(&datacenter.model.name, change);
         let model = model::resolve(&resource, &Settings::default()).accepted().unwrap().clone();
         assert_eq!(edits::review(&datacenter.model, &model, &datacenter.applied), []);
+        datacenter.resource.metadata = resource.metadata;
         datacenter.before.get_or_insert(std::mem::replace(&mut datacenter.model, model));
     }
 
@@ -214,7 +221,9 @@ impl World {
             Action::Apply(set) if set.kind == kind::STATEFUL_SET => {
                 drop(self.sets.insert(set.name().into(), (index, set)));
             }
-            Action::Create(task) if task.kind == crate::task::KIND => self.tasks.push(task.name().into()),
+            Action::Create(task) if task.kind == crate::task::KIND => {
+                self.tasks.entry(task.name().into()).or_insert(json!({}));
+            }
             Action::Create(_) => self.lock = self.lock.or(Some(index)),
             Action::Delete(target) | Action::Abandon(target) => self.delete(&target),
             Action::Call(call) if self.call(index, &call).is_none() => self.datacenters[index].steps.clear(),
@@ -293,8 +302,13 @@ impl World {
                 let members = self.datacenters[index].applied.members.values();
                 let staying =
                     u32::try_from(members.filter(|member| member.retiring.is_none()).count()).unwrap();
-                let is_kept =
-                    |(name, factor): (&String, &u32)| factors.get(name) >= Some(factor.min(&staying));
+                let is_kept = |(name, factor): (&String, &u32)| {
+                    let is_own = *name == self.datacenters[index].model.name;
+                    let has_nodes =
+                        self.ring.values().any(|(_, at)| self.datacenters[*at].model.name == *name);
+                    !has_nodes
+                        || factors.get(name) >= Some(if is_own { factor.min(&staying) } else { factor })
+                };
                 assert!(self.factors.iter().all(is_kept), "a factor fell");
                 self.factors.clone_from(factors);
             }
@@ -310,7 +324,12 @@ impl World {
                 live.progress = Progress::AgentUp;
                 self.volumes.get_mut(pod)?.course = if *parked { Course::Parked } else { Course::Staying };
             }
-            Call::Switch { .. } => panic!("no node is in a restore"),
+            Call::Alter { pod, factors, .. } => {
+                self.in_ring(pod)?;
+                assert!(self.down().next().is_none(), "a keyspace was altered while a node was down");
+                self.user_factors.clone_from(factors);
+            }
+            Call::Switch { .. } | Call::Certify(_) => panic!("{call:?} is not simulated"),
             Call::Open { pods } => pods.iter().try_for_each(|pod| self.open(index, pod))?,
         }
         Some(())
@@ -373,7 +392,10 @@ impl World {
             "{pod} was opened before the ring was whole"
         );
         let factor = self.factors[&self.datacenters[index].model.node.datacenter];
-        assert_eq!(factor as usize, own().count().min(3), "{pod} was opened with too few replicas");
+        assert!(
+            (own().count().min(3)..=3).contains(&(factor as usize)),
+            "{pod} was opened with too few replicas"
+        );
         self.volumes.get_mut(pod)?.order.as_mut()?.done = true;
         Some(())
     }

@@ -1,11 +1,22 @@
+mod places;
+
+use std::collections::BTreeMap;
+
 use ballast_cassandra_api::K8ssandraCluster;
 use ballast_control::{
     DIGEST_ANNOTATION, Driver, ObjectRef, Plan, Settings, Subject, directive::Directives, merge::overlay,
+    secret::Secret,
 };
+use ballast_core_api::Finding;
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{Applied, Call, Cluster, model::Model, observe::Observed};
+use super::{
+    Applied, Call, Cluster,
+    model::Model,
+    observe::{Observed, Visit},
+};
+use crate::place::Place;
 
 fn resource(spec: &Value) -> K8ssandraCluster {
     let mut manifest = json!({
@@ -34,25 +45,23 @@ fn datacenters(entries: &Value) -> Value {
 fn plan(spec: &Value, applied: &Applied, metadata: &Value, status: &Value) -> Plan<Applied, Call> {
     let mut live = json!({"metadata": {"name": "east", "generation": 2}, "status": status});
     overlay(&mut live["metadata"], metadata);
-    let datacenters = vec![serde_json::from_value(live).unwrap()];
-    let observed = Observed {
-        datacenters,
-        superuser: Some(ballast_control::secret::Secret::default()),
-        ..Observed::default()
-    };
+    let visit = Visit { datacenters: vec![serde_json::from_value(live).unwrap()], ..Visit::default() };
+    pass(spec, None, applied, [(Place::new(None, None, "db"), Ok(visit))].into())
+}
+
+fn pass(
+    spec: &Value,
+    before: Option<&Model>,
+    applied: &Applied,
+    places: BTreeMap<Place, Result<Visit, Finding>>,
+) -> Plan<Applied, Call> {
+    let superuser = Secret::of_manifest(&json!({"metadata": {"name": "shop-superuser"}}));
+    let observed = Observed { places, shared: vec![superuser], backups: None };
     let reference =
         &ObjectRef { kind: Cluster::KIND, namespace: "db".into(), name: "shop".into(), uid: "1".into() };
     let (resource, model, now) = (&resource(spec), &model(spec), jiff::Timestamp::UNIX_EPOCH);
     Cluster::plan(
-        &Subject {
-            reference,
-            resource,
-            model,
-            before: None,
-            applied,
-            directives: &Directives::default(),
-            now,
-        },
+        &Subject { reference, resource, model, before, applied, directives: &Directives::default(), now },
         &observed,
     )
 }
@@ -116,7 +125,7 @@ fn findings_name_the_field_where_the_user_wrote_it() {
         json!({"cassandra": {"serverType": "hcd"}}),
         json!({"cassandra": {"containers": [{"name": "cassandra", "args": ["-R"]}], "mgmtAPIHeap": "64Mi"}}),
         json!({"cassandra": {"config": encrypted, "clientEncryptionStores": stores, "serverEncryptionStores": stores}}),
-        json!({"secretsProvider": "external", "externalDatacenters": ["old"]}),
+        json!({"stargate": {"size": 1}, "cassandra": {"telemetry": {"mcac": {"enabled": true}}}}),
         json!({"reaper": {}, "medusa": {"medusaConfigurationRef": {"name": "a", "namespace": "other"}}}),
     ];
     let row = |spec: &Value| {
@@ -140,10 +149,10 @@ fn ready_follows_the_datacenters_present_spec_and_passes_on_its_errors() {
 }
 
 #[test]
-fn a_datacenter_with_nodes_is_never_removed() {
+fn a_datacenter_with_nodes_is_never_renamed() {
     let renamed = datacenters(&json!([{"metadata": {"name": "west"}, "size": 3}]));
     let started = plan(&json!({}), &Applied::default(), &ours(), &ready(2)).applied;
-    assert_eq!(Cluster::review_edit(&model(&json!({})), &model(&renamed), &started)[0].code, "NotSupported");
+    assert_eq!(Cluster::review_edit(&model(&json!({})), &model(&renamed), &started)[0].code, "WouldLoseData");
     assert_eq!(Cluster::review_edit(&model(&json!({})), &model(&renamed), &Applied::default()), []);
 
     let deletes =
