@@ -16,7 +16,7 @@ const COMMANDS: &str = "commands";
 #[derive(Args)]
 pub struct Options {
     /// The default is all of them.
-    #[arg(value_parser = ["etcd", "minio", "cassandra", BACKUP, COMMANDS])]
+    #[arg(value_parser = ["etcd", "minio", "cassandra", "restarts", BACKUP, COMMANDS])]
     subjects: Vec<String>,
     /// Only with the DNS cache in this state. The default is both.
     #[arg(long)]
@@ -61,7 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
                 .show()
         })?;
     }
-    if !["etcd", "minio", "cassandra"].into_iter().any(wanted) {
+    if !["etcd", "minio", "cassandra", "restarts"].into_iter().any(wanted) {
         return Ok(());
     }
     for dns_cache in options.dns_cache.map_or(vec![DnsCache::Off, DnsCache::On], |only| vec![only]) {

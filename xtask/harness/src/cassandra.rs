@@ -1,12 +1,13 @@
 //! An outside client of Cassandra: a real CQL driver.
 
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use scylla::statement::Consistency;
 use scylla::{
     client::{execution_profile::ExecutionProfile, session::Session, session_builder::SessionBuilder},
+    policies::load_balancing::DefaultPolicy,
     statement::Statement,
     value::{CqlValue, Row},
 };
@@ -21,15 +22,32 @@ pub struct Cql {
     pub session: Session,
 }
 
+#[derive(Default)]
+pub struct Options<'a> {
+    /// Use only its nodes, at `LOCAL_QUORUM`.
+    pub datacenter: Option<&'a str>,
+    /// Use TLS, and accept only the servers' certificates in this PEM text.
+    pub trusted: Option<&'a str>,
+}
+
 impl Cql {
     /// Every statement runs at QUORUM. `login` is a role and its password.
     pub async fn connect(hosts: &[String], login: Option<(&str, &str)>) -> Result<Self> {
+        Self::open(hosts, login, &Options::default()).await
+    }
+
+    pub async fn open(hosts: &[String], login: Option<(&str, &str)>, options: &Options<'_>) -> Result<Self> {
         ensure!(!hosts.is_empty(), "no pod has an address yet");
-        let profile =
-            ExecutionProfile::builder().consistency(Consistency::Quorum).request_timeout(Some(REQUEST_LIMIT));
+        let mut profile = ExecutionProfile::builder().consistency(Consistency::Quorum).request_timeout(Some(REQUEST_LIMIT));
+        if let Some(datacenter) = options.datacenter {
+            let policy = DefaultPolicy::builder().prefer_datacenter(datacenter.into()).permit_dc_failover(false);
+            profile = profile.consistency(Consistency::LocalQuorum).load_balancing_policy(policy.build());
+        }
+        let tls = options.trusted.map(ballast_control::trust::client_config).transpose()?;
         let mut builder = SessionBuilder::new()
             .known_nodes(hosts)
             .default_execution_profile_handle(profile.build().into_handle())
+            .tls_context(tls.map(Arc::new))
             .fetch_schema_metadata(false);
         if let Some((role, password)) = login {
             builder = builder.user(role, password);
@@ -39,9 +57,20 @@ impl Cql {
 
     /// To the namespace's Cassandra pods, with the `username` and `password` in a Secret.
     pub async fn with_secret(namespace: &Namespace, secret: &str) -> Result<Self> {
-        let (role, password) =
-            (namespace.secret(secret, "username").await?, namespace.secret(secret, "password").await?);
-        Self::connect(&namespace.pod_ips(PODS).await?, Some((&role, &password))).await
+        Self::with_options(namespace, secret, &Options::default()).await
+    }
+
+    pub async fn with_options(namespace: &Namespace, secret: &str, options: &Options<'_>) -> Result<Self> {
+        let (role, password) = (namespace.secret(secret, "username").await?, namespace.secret(secret, "password").await?);
+        Self::open(&namespace.pod_ips(PODS).await?, Some((&role, &password)), options).await
+    }
+
+    /// A keyspace's replicas, by datacenter.
+    pub async fn replication(&self, keyspace: &str) -> Result<serde_json::Value> {
+        let query = format!("SELECT toJson(replication) FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'");
+        let mut factors: serde_json::Map<_, _> = serde_json::from_str(&self.query(&query).await?.concat().concat())?;
+        factors.remove("class");
+        Ok(factors.into())
     }
 
     /// Runs a statement, and returns any rows with each column as text. Null is the empty string.

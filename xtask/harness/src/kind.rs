@@ -12,6 +12,7 @@ pub use ballast_etcd::backup::{BACKUP as ETCD_BACKUP, SCHEDULE as ETCD_SCHEDULE,
 
 pub const CASSANDRA_DATACENTER: Kind =
     Kind::new("cassandra.datastax.com/v1beta1", "CassandraDatacenter", "cassandradatacenters");
+pub const CLIENT_CONFIG: Kind = Kind::new("config.k8ssandra.io/v1beta1", "ClientConfig", "clientconfigs");
 pub const ETCD_V1ALPHA1: Kind = Kind::new("etcd.aenix.io/v1alpha1", "EtcdCluster", "etcdclusters");
 pub const ETCD_V1ALPHA2: Kind =
     Kind::new("etcd-operator.cozystack.io/v1alpha2", "EtcdCluster", "etcdclusters");
@@ -22,6 +23,8 @@ pub const POLICY_BINDING: Kind = Kind::new("sts.min.io/v1beta1", "PolicyBinding"
 pub const PROBE: Kind = Kind::new("monitoring.coreos.com/v1", "Probe", "probes");
 pub const REPLICATED_SECRET: Kind =
     Kind::new("replication.k8ssandra.io/v1alpha1", "ReplicatedSecret", "replicatedsecrets");
+pub const SERVICE_MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors");
+pub const STARGATE: Kind = Kind::new("stargate.k8ssandra.io/v1alpha1", "Stargate", "stargates");
 pub const TENANT: Kind = Kind::new("minio.min.io/v2", "Tenant", "tenants");
 
 /// The resources that describe a database.

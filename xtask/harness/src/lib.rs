@@ -9,6 +9,7 @@ mod load;
 pub mod manifests;
 pub mod minio;
 mod namespace;
+mod neighbour;
 pub mod operator;
 mod program;
 pub mod recovery;
@@ -32,6 +33,7 @@ pub use crate::{
     audit::{Mark, Write},
     load::Writer,
     namespace::{Namespace, condition, finding, is_ready},
+    neighbour::Neighbour,
     program::{kubectl, run},
     wait::{eventually, within},
 };

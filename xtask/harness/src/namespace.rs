@@ -26,7 +26,11 @@ pub struct Namespace {
 impl Namespace {
     /// Creates it unless it exists, and waits until pods can run in it.
     pub async fn create(name: &str) -> Result<Self> {
-        let this = Self { name: name.into(), client: crate::client().await? };
+        Self::create_through(crate::client().await?, name).await
+    }
+
+    pub(crate) async fn create_through(client: Client, name: &str) -> Result<Self> {
+        let this = Self { name: name.into(), client };
         if this.find(kind::NAMESPACE, name).await?.is_none() {
             let mut object =
                 DynamicObject::new(name, &resource(kind::NAMESPACE.api_version, kind::NAMESPACE.name));

@@ -33,6 +33,9 @@ pub fn run(sandbox: &Sandbox, dns_cache: DnsCache) -> Result<()> {
 }
 
 fn network(sandbox: &Sandbox) -> Result<()> {
+    if sandbox.is_neighbour() {
+        return roles::ip(&format!("address replace {}/24 dev lan", sandbox.address()));
+    }
     roles::ip(&format!(
         "link set lo up
          link add lan type bridge
@@ -55,7 +58,7 @@ fn credentials(sandbox: &Sandbox) -> Result<()> {
     let node = json!({
         "apiVersion": api_version,
         "kind": "InitConfiguration",
-        "localAPIEndpoint": {"advertiseAddress": ADDRESS},
+        "localAPIEndpoint": {"advertiseAddress": sandbox.address(), "bindPort": sandbox.api_port()},
         "nodeRegistration": {"name": "hub", "criSocket": "unix:///dev/null"},
     });
     let cluster = json!({
@@ -77,14 +80,18 @@ fn credentials(sandbox: &Sandbox) -> Result<()> {
 
 fn api_server(sandbox: &Sandbox) -> Result<()> {
     files::write(Path::new("audit.yaml"), include_str!("../config/audit.yaml"))?;
-    sandbox.daemon("etcd", cmd!("etcd", "--data-dir=etcd", "--quota-backend-bytes=4294967296"))?;
+    let store = format!("http://127.0.0.{}", 1 + u8::from(sandbox.is_neighbour()));
+    let urls = [("listen-client", 2379), ("advertise-client", 2379), ("listen-peer", 2380)];
+    let urls = urls.map(|(flag, port)| format!("--{flag}-urls={store}:{port}"));
+    sandbox.daemon("etcd", cmd!("etcd", "--data-dir=etcd", "--quota-backend-bytes=4294967296").args(urls))?;
     sandbox.daemon(
         "apiserver",
         cmd!(
             "kube-apiserver",
-            format!("--advertise-address={ADDRESS}"),
+            format!("--advertise-address={}", sandbox.address()),
+            format!("--secure-port={}", sandbox.api_port()),
             format!("--service-cluster-ip-range={SERVICES}"),
-            "--etcd-servers=http://127.0.0.1:2379",
+            format!("--etcd-servers={store}:2379"),
             "--authorization-mode=Node,RBAC",
             "--allow-privileged",
             // OpenShift has this on, and it asks more of an operator's RBAC.
@@ -129,11 +136,11 @@ fn controllers(sandbox: &Sandbox) -> Result<()> {
 fn dns(sandbox: &Sandbox, cache: DnsCache) -> Result<()> {
     let lines = include_str!("../config/Corefile").split_inclusive('\n');
     let lines = lines.filter(|line| cache == DnsCache::On || line.trim() != "cache 30");
-    files::write(Path::new("Corefile"), lines.collect::<String>())?;
+    files::write(Path::new("Corefile"), lines.collect::<String>().replace("$ADDRESS", sandbox.address()))?;
     sandbox.daemon("dns", cmd!("coredns", "-conf", "Corefile"))
 }
 
-fn node_services(sandbox: &Sandbox) -> Result<()> {
+fn proxy(sandbox: &Sandbox) -> Result<()> {
     sandbox.daemon(
         "proxy",
         cmd!(
@@ -149,7 +156,13 @@ fn node_services(sandbox: &Sandbox) -> Result<()> {
             "--conntrack-tcp-timeout-established=0",
             "--conntrack-tcp-timeout-close-wait=0",
         ),
-    )?;
+    )
+}
+
+fn node_services(sandbox: &Sandbox) -> Result<()> {
+    if !sandbox.is_neighbour() {
+        proxy(sandbox)?;
+    }
     // What the hub mounts here later must reach the nodes.
     let volumes = sandbox.path("volumes");
     files::make_folder(&volumes)?;

@@ -11,6 +11,7 @@ pub mod host;
 mod hub;
 pub mod images;
 mod lifecycle;
+mod neighbour;
 mod node;
 pub mod oci;
 pub mod process;
@@ -31,6 +32,7 @@ use crate::process::{Run, in_parallel};
 pub use crate::{
     hub::ADDRESS as HUB_ADDRESS,
     lifecycle::{DnsCache, Guard, Shape, fetch_tools},
+    neighbour::Neighbour,
     node::NodeAction,
     roles::Role,
     volumes::BOUNDED_CLASS,
@@ -72,7 +74,7 @@ impl Sandbox {
     /// Services and cluster DNS but nothing else.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
         let mut command = if is_inside() {
-            ensure!(Self::current()?.folder == self.folder, "one sandbox cannot reach another");
+            ensure!(self.folder.starts_with(Self::current()?.folder), "one sandbox cannot reach another");
             Command::new(program)
         } else {
             let hub = self.hub().with_context(|| {
@@ -128,8 +130,9 @@ impl Sandbox {
     }
 
     fn nodes(&self) -> Result<std::ops::RangeInclusive<u8>> {
-        let count = files::read(&self.path("nodes")).context("the sandbox is not running")?;
-        Ok(1..=count.parse()?)
+        let count: u8 = files::read(&self.path("nodes")).context("the sandbox is not running")?.parse()?;
+        let first = if self.is_neighbour() { neighbour::FIRST_NODE } else { 1 };
+        Ok(first..=first + count - 1)
     }
 
     fn set_environment(&self, command: &mut Command) {
@@ -140,7 +143,8 @@ impl Sandbox {
         }
     }
 
-    fn kubeconfig(&self) -> PathBuf {
+    /// An administrator's.
+    pub fn kubeconfig(&self) -> PathBuf {
         self.path("kube/super-admin.conf")
     }
 

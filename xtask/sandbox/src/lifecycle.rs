@@ -113,9 +113,10 @@ impl Sandbox {
         started.map(|()| guard)
     }
 
-    fn start(&self, shape: Shape) -> Result<()> {
+    pub(crate) fn start(&self, shape: Shape) -> Result<()> {
         let log = files::append(&self.logs().join("hub"))?;
-        let unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child"];
+        let mut unshare = vec!["unshare", "--mount", "--pid", "--fork", "--kill-child"];
+        unshare.extend((!self.is_neighbour()).then_some("--net"));
         let mut hub = self.detached(&unshare, &["hub", &shape.dns_cache.to_string()]);
         self.set_environment(&mut hub);
         let mut hub = hub.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
@@ -160,10 +161,12 @@ impl Sandbox {
         self.remove()
     }
 
-    fn remove(&self) -> Result<()> {
+    pub(crate) fn remove(&self) -> Result<()> {
         roles::end(&self.path("init"), &self.path("pid"))?;
-        for node in self.nodes().into_iter().flatten() {
-            cgroups::remove(&self.node_path(node, "cgroups"))?;
+        for cluster in [self, &self.neighbour()] {
+            for node in cluster.nodes().into_iter().flatten() {
+                cgroups::remove(&cluster.node_path(node, "cgroups"))?;
+            }
         }
         files::remove_folder(&self.folder)
     }

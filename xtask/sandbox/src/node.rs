@@ -165,7 +165,7 @@ fn kubelet(sandbox: &Sandbox, node: u8) -> Result<()> {
         "containerRuntimeEndpoint": format!("unix://{}", sandbox.node_path(node, "containerd.sock").display()),
         "authentication": {"webhook": {"enabled": false}, "x509": {"clientCAFile": sandbox.path("kube/pki/ca.crt")}},
         "authorization": {"mode": "AlwaysAllow"},
-        "clusterDNS": [hub::ADDRESS],
+        "clusterDNS": [sandbox.address()],
         "clusterDomain": "cluster.local",
         "resolvConf": "",
         "volumePluginDir": "/run/volume-plugins",

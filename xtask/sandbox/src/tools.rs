@@ -128,13 +128,26 @@ fn go(name: &str, version: &str, programs: &[(&str, String)]) -> Result<PathBuf>
 /// The real Medusa's `bin` folder, with its Python.
 pub fn medusa() -> Result<PathBuf> {
     const PACKAGE: &str = "cassandra-medusa==0.31.0";
-    let folder = cache::entry("tools/medusa", PACKAGE, |folder| {
-        let python = program("python")?;
-        eprintln!("Fetching {PACKAGE}");
-        cmd!(python, "-m", "venv", folder).run()?;
-        cmd!(folder.join("bin/python"), "-m", "pip", "install", "--no-compile", PACKAGE).run()
+    Ok(cache::entry("tools/medusa", PACKAGE, |folder| install_python_package(PACKAGE, folder))?.join("bin"))
+}
+
+/// A folder with `cqlsh`, which runs in a pod that has all of the tools at the same path.
+pub fn cqlsh() -> Result<PathBuf> {
+    const PACKAGE: &str = "cqlsh==6.2.2";
+    let folder = cache::entry("tools/cqlsh", PACKAGE, |folder| {
+        install_python_package(PACKAGE, folder)?;
+        let (python, script) = (cache::final_name(folder).join("bin/python"), folder.join("scripts/cqlsh"));
+        files::write(&script, format!("#!/bin/sh\nexec '{}' -m cqlsh \"$@\"\n", python.display()))?;
+        files::set_mode(&script, 0o755)
     })?;
-    Ok(folder.join("bin"))
+    Ok(folder.join("scripts"))
+}
+
+fn install_python_package(package: &str, folder: &Path) -> Result<()> {
+    let python = program("python")?;
+    eprintln!("Fetching {package}");
+    cmd!(python, "-m", "venv", folder).run()?;
+    cmd!(folder.join("bin/python"), "-m", "pip", "install", "--no-compile", package).run()
 }
 
 /// The script of Azure's blob emulator, for Node.js.

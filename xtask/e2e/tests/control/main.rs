@@ -4,6 +4,7 @@
 
 mod adoption;
 mod backups;
+mod contexts;
 mod crashes;
 mod crds;
 mod installing;
@@ -19,8 +20,10 @@ use ballast_harness::{Namespace, condition, kubectl, run};
 use serde_json::Value;
 use tokio::{process::Command, sync::OnceCell};
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_ballast-e2e");
+
 fn ballast() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_ballast-e2e"))
+    Command::new(PROGRAM)
 }
 
 /// A new namespace, on a server that has the CRDs. It goes with the sandbox.

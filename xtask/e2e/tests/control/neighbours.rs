@@ -3,8 +3,8 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    finding,
-    kind::{self, ETCD_V1ALPHA2, Kind, PROBE, TENANT},
+    eventually, finding,
+    kind::{self, ETCD_V1ALPHA2, Kind, PROBE, SERVICE_MONITOR, TENANT},
     manifests,
     stand_in::install,
 };
@@ -123,4 +123,25 @@ async fn a_budget_of_the_users_own_takes_the_place_of_ballasts() -> Result<()> {
     rig.settle().await?;
     ensure!(namespace.list(kind::DISRUPTION_BUDGET, "").await?.len() == 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_service_monitor_comes_and_goes_with_its_field() -> Result<()> {
+    install(SERVICE_MONITOR).await?;
+    let namespace = namespace("monitored").await?;
+    let rig = Rig::start(&namespace).await?;
+    let mut manifest = manifests::example("cassandra.yaml")?;
+    for enabled in [true, false] {
+        manifest[0]["spec"]["cassandra"]["telemetry"] = json!({"prometheus": {"enabled": enabled}, "vector": {"enabled": true}});
+        namespace.apply(&manifest).await?;
+        eventually("the ServiceMonitor", async || {
+            let monitor = namespace.find(SERVICE_MONITOR, "demo-dc1-cass-servicemonitor").await?;
+            ensure!(monitor.is_some() == enabled, "{monitor:?}");
+            Ok(())
+        })
+        .await?;
+    }
+    let set = namespace.get(kind::STATEFUL_SET, "demo-dc1-r1-sts").await?;
+    ensure!(set["spec"]["template"]["spec"]["containers"][1]["name"] == "server-system-logger", "{set}");
+    rig.settle().await
 }

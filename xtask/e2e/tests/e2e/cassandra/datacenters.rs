@@ -2,14 +2,15 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    Namespace, images,
+    Namespace, cassandra::{Cql, Options}, images,
     kind::CASSANDRA_DATACENTER,
     manifests::{self, name},
     test_alone,
 };
 use serde_json::{Value, json};
 
-use super::{expect_return, expect_service, first_pod, found, jvm_flags, tasks, version};
+use super::{expect_return, expect_service, first_pod, found, jvm_flags, metrics, tasks, version};
+use crate::expect_output;
 
 /// Two racks, with every kind of setting in `config` and in the pod.
 async fn runs(namespace: &Namespace, image: &str) -> Result<Value> {
@@ -23,7 +24,12 @@ async fn runs(namespace: &Namespace, image: &str) -> Result<Value> {
         "storageConfig": {"cassandraDataVolumeClaimSpec": {"resources": {"requests": {"storage": "1Gi"}}}},
         "users": [{"secretName": "app", "superuser": false}],
         "config": {
-            "cassandra-yaml": {"authenticator": "PasswordAuthenticator", "num_tokens": 4},
+            "cassandra-yaml": {
+                "authenticator": "PasswordAuthenticator",
+                "num_tokens": 4,
+                "client_encryption_options": {"enabled": true, "optional": true},
+                "server_encryption_options": {"internode_encryption": "all", "require_client_auth": true},
+            },
             options: {"initial_heap_size": "400M", "max_heap_size": "400M", "additional-jvm-opts": ["-Dfrom.options=1"]},
             "cassandra-env-sh": {"additional-jvm-opts": ["-Dfrom.script=$(true)"]},
         },
@@ -42,14 +48,17 @@ async fn runs(namespace: &Namespace, image: &str) -> Result<Value> {
     let cql = expect_service(namespace, "bobsring-superuser", 2).await?;
     let local = cql.query("SELECT cluster_name, release_version, tokens FROM system.local").await?.remove(0);
     ensure!(local[..2] == ["Bob's Ring", version(image)] && local[2].split(',').count() == 4, "{local:?}");
-    ballast_harness::cassandra::Cql::with_secret(namespace, "app").await?;
+    let certificate = namespace.secret("bobsring-dc1-node-tls", "tls.crt").await?;
+    Cql::with_options(namespace, "app", &Options { trusted: Some(&certificate), ..Options::default() }).await?;
     let flags = jvm_flags(namespace).await?;
     for flag in ["-Xmx400M", "-Dfrom.options=1", "-Dfrom.script=$(true)"] {
         ensure!(flags.iter().any(|other| other == flag), "{flags:?}");
     }
     let pod = first_pod(namespace).await?;
-    let said = namespace.exec(name(&pod), "cassandra", &["sh", "-c", "echo $ADDED; nodetool status"]).await?;
-    ensure!(said.starts_with("yes\n") && said.matches("\nUN ").count() == 2, "{said}");
+    ensure!(namespace.exec(name(&pod), "cassandra", &["sh", "-c", "echo $ADDED"]).await? == "yes\n");
+    let said = expect_output(namespace, &["nodetool", "cassdc/dc1", "status"], 0, "Datacenter: dc1").await?;
+    ensure!(said.matches("\nUN ").count() == 2, "{said}");
+    metrics::expect_dashboards(&pod, &cql).await?;
     tasks::run_each_command(namespace, &cql, image).await?;
     Ok(datacenter)
 }

@@ -2,7 +2,11 @@
 
 mod clusters;
 mod datacenters;
+mod metrics;
+mod networking;
+mod places;
 mod repairs;
+mod security;
 mod seeds;
 mod tasks;
 mod topology;
@@ -90,12 +94,8 @@ async fn expect_service(namespace: &Namespace, secret: &str, nodes: usize) -> Re
     let cql = Cql::with_secret(namespace, secret).await?;
     ensure!(cql.nodes().await? == nodes, "the ring has {} nodes", cql.nodes().await?);
     for keyspace in ["system_auth", "system_distributed", "system_traces"] {
-        let query = format!(
-            "SELECT JSON replication FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'"
-        );
-        let row: Value = serde_json::from_str(&cql.query(&query).await?[0][0])?;
-        let factor = nodes.min(3).to_string();
-        ensure!(row["replication"]["dc1"] == factor, "{keyspace} has {row}");
+        let factors = cql.replication(keyspace).await?;
+        ensure!(factors["dc1"] == nodes.min(3).to_string(), "{keyspace} has {factors}");
     }
     cql.create_table().await?;
     cql.put("key", "kept").await?;

@@ -1,22 +1,25 @@
 //! Nodes that join, leave, are replaced and take other releases, while a driver writes at QUORUM.
 
+use std::net::Ipv4Addr;
+
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    BOUNDED_CLASS, Namespace, Writer,
+    BOUNDED_CLASS, Namespace, Sandbox, Writer,
     cassandra::{Cql, PODS},
     condition, eventually, images,
     kind::{self, CASSANDRA_DATACENTER, CASSANDRA_TASK, K8SSANDRA_CLUSTER},
-    load_image,
+    kubectl, load_image,
     manifests::name,
-    operator, test_alone,
+    operator, run, test_alone,
 };
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 use super::{SECRET, cluster, edit, expect_service, found, sized, tasks, version};
 
-const ROWS: usize = 2000;
+pub const ROWS: usize = 2000;
 
-async fn filled(namespace: &Namespace, image: &str, cluster: &Value) -> Result<Cql> {
+pub async fn filled(namespace: &Namespace, image: &str, cluster: &Value) -> Result<Cql> {
     found(namespace, image, K8SSANDRA_CLUSTER, cluster).await?;
     let cql = expect_service(namespace, SECRET, 3).await?;
     cql.query("CREATE TABLE sample.old (key text PRIMARY KEY, value text)").await?;
@@ -25,7 +28,7 @@ async fn filled(namespace: &Namespace, image: &str, cluster: &Value) -> Result<C
 }
 
 /// No write may fail or be lost meanwhile.
-async fn unnoticed(cql: &Cql, what: &str, work: impl Future<Output = Result<()>>) -> Result<()> {
+pub async fn unnoticed(cql: &Cql, what: &str, work: impl Future<Output = Result<()>>) -> Result<()> {
     let began = std::time::Instant::now();
     let refused = cql.writes_during(Box::pin(work)).await?;
     ballast_corpus::say(&format!("{what} took {:.0?}", began.elapsed()));
@@ -33,13 +36,13 @@ async fn unnoticed(cql: &Cql, what: &str, work: impl Future<Output = Result<()>>
     cql.expect_rows("sample.old", 0..ROWS).await
 }
 
-async fn change(namespace: &Namespace, settings: Value) -> Result<()> {
+pub async fn change(namespace: &Namespace, settings: Value) -> Result<()> {
     edit(namespace, settings).await?;
     namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await.map(drop)
 }
 
 /// Waits for the task that the datacenter creates by itself.
-async fn expect_follow_up(namespace: &Namespace, command: &str) -> Result<()> {
+pub async fn expect_follow_up(namespace: &Namespace, command: &str) -> Result<()> {
     let name = eventually(command, async || {
         let tasks = namespace.list(CASSANDRA_TASK, "").await?;
         let mut names = tasks.iter().map(name);
@@ -171,6 +174,49 @@ async fn an_upgrade_from_3_11_to_5_0_keeps_the_tokens_and_skips_nothing() -> Res
         }
         ensure!(ring().await? == before, "the tokens have changed");
         Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "soak"]
+async fn on_4_0_two_lost_volumes_are_refilled_and_a_taken_address_is_given_up() -> Result<()> {
+    const LOST: [&str; 2] = ["demo-dc1-default-sts-1", "demo-dc1-default-sts-2"];
+    let mut cluster = cluster(images::CASSANDRA_4_0, 3)?;
+    let rack = json!({"name": "default", "nodeAffinityLabels": {"kubernetes.io/hostname": "node-1"}});
+    cluster["spec"]["cassandra"]["datacenters"][0]["racks"] = json!([rack]);
+    test_alone("cassandra-losses", async |namespace| {
+        let cql = filled(namespace, images::CASSANDRA_4_0, &cluster).await?;
+        tasks::run(namespace, "repair", json!({})).await?;
+        let (pods, claims) = (LOST.map(|pod| format!("pod/{pod}")), LOST.map(|pod| format!("pvc/server-data-{pod}")));
+        let old = [host_id(namespace, LOST[0]).await?, host_id(namespace, LOST[1]).await?];
+        namespace.kubectl(&["delete", "--wait=false", &claims[0], &claims[1], &pods[0], &pods[1]]).await?;
+        for (pod, old) in LOST.iter().zip(old) {
+            let is_new = |live: &Value| live["status"]["nodeStatuses"][pod]["hostID"] != old;
+            namespace.wait(CASSANDRA_DATACENTER, "dc1", "replace it", is_new).await?;
+        }
+        namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
+        drop(cql);
+        expect_service(namespace, SECRET, 3).await?.expect_rows("sample.old", 0..ROWS).await?;
+
+        // The first of the two is given the second's address, while that one cannot be scheduled.
+        let taken: Ipv4Addr = namespace.pod_ips(PODS).await?[2].parse()?;
+        kubectl(&["cordon", "node-1"]).await?;
+        let misplaced = async {
+            namespace.kubectl(&["delete", &pods[0], &pods[1]]).await?;
+            let last = format!("printf {} > /var/lib/cni/networks/pods/last_reserved_ip.0", Ipv4Addr::from_bits(taken.to_bits() - 1));
+            run(Command::from(Sandbox::current()?.in_node(1, "sh")?).args(["-c", &last]), "").await?;
+            let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": LOST[0]}, "target": {"name": "node-1"}});
+            namespace.wait(kind::POD, LOST[0], "exist", |_| true).await?;
+            run(Command::new("kubectl").args(["create", "--namespace", &namespace.name, "--filename=-"]), &binding.to_string()).await?;
+            let has_it = |pod: &Value| pod["status"]["podIP"] == taken.to_string();
+            let uid = namespace.wait(kind::POD, LOST[0], "have that address", has_it).await?["metadata"]["uid"].take();
+            namespace.wait(kind::POD, LOST[0], "be made anew", |pod| pod["metadata"]["uid"] != uid).await
+        };
+        let outcome = Box::pin(misplaced).await;
+        kubectl(&["uncordon", "node-1"]).await.and(outcome)?;
+        namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
+        expect_service(namespace, SECRET, 3).await?.expect_rows("sample.old", 0..ROWS).await
     })
     .await
 }

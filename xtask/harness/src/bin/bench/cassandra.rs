@@ -27,7 +27,7 @@ async fn floor(namespace: &Namespace) -> Result<()> {
     write(&Cql::connect(&hosts[..1], None).await?).await
 }
 
-async fn cluster(namespace: &Namespace) -> Result<()> {
+pub async fn cluster(namespace: &Namespace) -> Result<()> {
     namespace.apply(&manifests::example("cassandra.yaml")?).await?;
     await_nodes(namespace, PODS).await?;
     let cql = Cql::with_secret(namespace, "demo-superuser").await?;
@@ -35,7 +35,7 @@ async fn cluster(namespace: &Namespace) -> Result<()> {
     write(&cql).await
 }
 
-async fn await_nodes(namespace: &Namespace, labels: &str) -> Result<Vec<String>> {
+pub async fn await_nodes(namespace: &Namespace, labels: &str) -> Result<Vec<String>> {
     eventually("every node to listen", async || {
         let hosts = namespace.pod_ips(labels).await?;
         ensure!(hosts.len() == NODES, "a pod has no address");

@@ -7,6 +7,7 @@ mod commands;
 mod etcd;
 mod faults;
 mod minio;
+mod restarts;
 
 use std::{
     path::PathBuf,
@@ -65,10 +66,14 @@ async fn main() -> Result<()> {
     }
     println!("| Case | Floor, s | Ballast, s | Target, s | Met | Runs of the floor | Runs of Ballast |");
     println!("|---|---|---|---|---|---|---|");
+    let is_wanted = |name: &str| options.systems.is_empty() || options.systems.iter().any(|given| given == name);
     for contest in [etcd::CONTEST, minio::CONTEST, cassandra::CONTEST] {
-        if options.systems.is_empty() || options.systems.iter().any(|system| system == contest.system) {
+        if is_wanted(contest.system) {
             hold(&contest, options.runs).await?;
         }
+    }
+    if is_wanted("restarts") {
+        restarts::run(options.runs).await?;
     }
     Ok(())
 }
@@ -88,13 +93,16 @@ async fn hold(contest: &Contest, runs: usize) -> Result<()> {
             times.push(time(*set_up, *trial).await?);
         }
     }
-    let floor = median(&floors);
     for ((name, _, _, target), times) in rows {
-        let (ours, target) = (median(&times), target(floor));
-        let met = if ours <= target { "Yes" } else { "No" };
-        println!("| {name} | {floor:.1} | {ours:.1} | {target:.1} | {met} | {floors:.1?} | {times:.1?} |");
+        print_row(name, &floors, &times, target(median(&floors)));
     }
     Ok(())
+}
+
+fn print_row(name: &str, floors: &[f64], times: &[f64], target: f64) {
+    let (floor, ours) = (median(floors), median(times));
+    let met = if ours <= target { "Yes" } else { "No" };
+    println!("| {name} | {floor:.1} | {ours:.1} | {target:.1} | {met} | {floors:.1?} | {times:.1?} |");
 }
 
 async fn time(set_up: Option<Trial>, trial: Trial) -> Result<f64> {
