@@ -102,7 +102,7 @@ fn an_empty_volume_is_refilled_and_then_repaired() {
 
 #[test]
 fn an_empty_volume_stays_empty_where_a_range_may_have_no_other_replica() {
-    for (factor, lost, why) in [(1, 1, "only copy"), (3, 2, "is down too")] {
+    for (factor, lost, why) in [(1, 1, "only copy"), (2, 2, "only copies")] {
         let mut world = serving(&one_rack(3));
         world.user_factors = [("east".into(), factor)].into();
         (0..lost).for_each(|number| lose_volume(&mut world, &format!("shop-east-r1-sts-{number}")));
@@ -167,14 +167,12 @@ fn a_rack_restarts_at_once_only_where_it_holds_one_replica() {
 
 #[test]
 fn two_lost_nodes_are_replaced_in_turn_if_a_copy_of_everything_remains() {
-    for (factor, is_replaced) in [(3, true), (2, false)] {
-        let mut world = serving(&one_rack(3));
-        world.user_factors = [("east".into(), factor)].into();
-        lose_volume(&mut world, "shop-east-r1-sts-1");
-        lose_volume(&mut world, LAST);
-        assert_eq!(world.settle().matches("replaces: Some").count(), if is_replaced { 2 } else { 0 });
-        assert_eq!(world.status(0).contains("VolumeLost"), !is_replaced, "{}", world.status(0));
-    }
+    let mut world = serving(&one_rack(3));
+    world.user_factors = [("east".into(), 3)].into();
+    lose_volume(&mut world, "shop-east-r1-sts-1");
+    lose_volume(&mut world, LAST);
+    assert_eq!(world.settle().matches("replaces: Some").count(), 2);
+    assert!(world.status(0).contains("Ready=True"), "{}", world.status(0));
 }
 
 #[test]
