@@ -38,9 +38,11 @@ impl Cql {
 
     pub async fn open(hosts: &[String], login: Option<(&str, &str)>, options: &Options<'_>) -> Result<Self> {
         ensure!(!hosts.is_empty(), "no pod has an address yet");
-        let mut profile = ExecutionProfile::builder().consistency(Consistency::Quorum).request_timeout(Some(REQUEST_LIMIT));
+        let mut profile =
+            ExecutionProfile::builder().consistency(Consistency::Quorum).request_timeout(Some(REQUEST_LIMIT));
         if let Some(datacenter) = options.datacenter {
-            let policy = DefaultPolicy::builder().prefer_datacenter(datacenter.into()).permit_dc_failover(false);
+            let policy =
+                DefaultPolicy::builder().prefer_datacenter(datacenter.into()).permit_dc_failover(false);
             profile = profile.consistency(Consistency::LocalQuorum).load_balancing_policy(policy.build());
         }
         let tls = options.trusted.map(ballast_control::trust::client_config).transpose()?;
@@ -61,14 +63,18 @@ impl Cql {
     }
 
     pub async fn with_options(namespace: &Namespace, secret: &str, options: &Options<'_>) -> Result<Self> {
-        let (role, password) = (namespace.secret(secret, "username").await?, namespace.secret(secret, "password").await?);
+        let (role, password) =
+            (namespace.secret(secret, "username").await?, namespace.secret(secret, "password").await?);
         Self::open(&namespace.pod_ips(PODS).await?, Some((&role, &password)), options).await
     }
 
     /// A keyspace's replicas, by datacenter.
     pub async fn replication(&self, keyspace: &str) -> Result<serde_json::Value> {
-        let query = format!("SELECT toJson(replication) FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'");
-        let mut factors: serde_json::Map<_, _> = serde_json::from_str(&self.query(&query).await?.concat().concat())?;
+        let query = format!(
+            "SELECT toJson(replication) FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'"
+        );
+        let mut factors: serde_json::Map<_, _> =
+            serde_json::from_str(&self.query(&query).await?.concat().concat())?;
         factors.remove("class");
         Ok(factors.into())
     }

@@ -4,9 +4,15 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use ballast_sandbox::Sandbox;
-use kube::{Config, config::{KubeConfigOptions, Kubeconfig}};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use serde_json::{Value, json};
-use tokio::{process::{Child, Command}, task::spawn_blocking};
+use tokio::{
+    process::{Child, Command},
+    task::spawn_blocking,
+};
 
 use crate::{Namespace, kind, manifests, operator, run};
 
@@ -29,13 +35,22 @@ impl Neighbour {
         let crds = tempfile::NamedTempFile::new()?;
         std::fs::write(&crds, run(Command::new(program).args(["crds", "--systems=cassandra"]), "").await?)?;
         run(kubectl()?.args(["apply", "--server-side", "--filename"]).arg(crds.path()), "").await?;
-        run(kubectl()?.args(["wait", "--for=condition=Established", "crds", "--all", "--timeout=5m"]), "").await?;
+        run(kubectl()?.args(["wait", "--for=condition=Established", "crds", "--all", "--timeout=5m"]), "")
+            .await?;
 
-        let mut kubeconfig: Value = serde_json::from_str(&run(kubectl()?.args(["config", "view", "--raw", "--output=json"]), "").await?)?;
-        (kubeconfig["contexts"][0]["name"], kubeconfig["current-context"]) = (json!(Self::CONTEXT), json!(Self::CONTEXT));
+        let mut kubeconfig: Value = serde_json::from_str(
+            &run(kubectl()?.args(["config", "view", "--raw", "--output=json"]), "").await?,
+        )?;
+        (kubeconfig["contexts"][0]["name"], kubeconfig["current-context"]) =
+            (json!(Self::CONTEXT), json!(Self::CONTEXT));
         let file = Kubeconfig::from_yaml(&kubeconfig.to_string())?;
         let client = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?.try_into()?;
-        Ok(Self { namespace: Namespace::create_through(client, &home.name).await?, kubeconfig, operator: None, cluster })
+        Ok(Self {
+            namespace: Namespace::create_through(client, &home.name).await?,
+            kubeconfig,
+            operator: None,
+            cluster,
+        })
     }
 
     /// The Secret and the ClientConfig that lead there.
@@ -61,7 +76,10 @@ impl Neighbour {
     pub async fn load(&self, database: &'static str) -> Result<String> {
         let home = Namespace { name: operator::namespace(), client: crate::client().await? };
         let deployment = home.get(kind::DEPLOYMENT, "ballast").await?;
-        let agent = deployment["spec"]["template"]["spec"]["containers"][0]["image"].as_str().context("no image")?.to_owned();
+        let agent = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+            .as_str()
+            .context("no image")?
+            .to_owned();
         let there = self.cluster.0.clone();
         spawn_blocking(move || {
             there.load_image(database)?;
@@ -72,7 +90,8 @@ impl Neighbour {
 
     /// Whether the first cluster's pods can reach its API server.
     pub async fn set_reachable(&self, reachable: bool) -> Result<()> {
-        let (verb, port) = (if reachable { "--delete" } else { "--insert" }, self.cluster.0.api_port().to_string());
+        let (verb, port) =
+            (if reachable { "--delete" } else { "--insert" }, self.cluster.0.api_port().to_string());
         let rule = ["INPUT", "--protocol=tcp", "--source=10.78.0.0/16", "--dport", &port, "--jump=DROP"];
         run(Command::new("iptables").arg(verb).args(rule), "").await.map(drop)
     }

@@ -34,7 +34,8 @@ impl Sandbox {
 
     /// A command in a node's network, and with its `/var/lib`.
     pub fn in_node(&self, node: u8, program: &str) -> Result<Command> {
-        let first = roles::find(&self.path("init"), &self.node_path(node, "pid")).context("the node is off")?;
+        let first =
+            roles::find(&self.path("init"), &self.node_path(node, "pid")).context("the node is off")?;
         let mut command = self.command("nsenter")?;
         command.args(["--net", "--mount", "--target", &first.to_string(), "--", program]);
         Ok(command)
@@ -61,7 +62,9 @@ impl Sandbox {
 impl Drop for Neighbour {
     fn drop(&mut self) {
         let sandbox = &self.0;
-        let halted = sandbox.nodes().and_then(|mut nodes| nodes.try_for_each(|node| sandbox.node(crate::NodeAction::Kill, node)));
+        let halted = sandbox
+            .nodes()
+            .and_then(|mut nodes| nodes.try_for_each(|node| sandbox.node(crate::NodeAction::Kill, node)));
         if let Err(error) = halted.and_then(|()| sandbox.remove()) {
             eprintln!("cannot end the second cluster: {error:#}");
         }

@@ -85,7 +85,9 @@ pub(super) async fn read(
             .iter()
             .position(|section| section == key)
             .or(FOR_CLIENTS.contains(&key.as_str()).then_some(0));
-        if let Some(at) = at { files[at][key] = value.clone(); }
+        if let Some(at) = at {
+            files[at][key] = value.clone();
+        }
     }
     for (at, store) in stores(model) {
         let (slot, (name, key)) = (format!("{}_password", store.setting), &store.password);

@@ -3,7 +3,10 @@
 use anyhow::{Result, ensure};
 use ballast_harness::{
     Namespace, Neighbour, eventually, finding,
-    kind::{self, CASSANDRA_DATACENTER, CASSANDRA_TASK, CLIENT_CONFIG, CLUSTER_TASK, K8SSANDRA_CLUSTER, Kind, REPLICATED_SECRET},
+    kind::{
+        self, CASSANDRA_DATACENTER, CASSANDRA_TASK, CLIENT_CONFIG, CLUSTER_TASK, K8SSANDRA_CLUSTER, Kind,
+        REPLICATED_SECRET,
+    },
     manifests,
 };
 use serde_json::{Value, json};
@@ -38,13 +41,26 @@ async fn what_is_placed_in_another_kubernetes_follows_its_resource() -> Result<(
 
     keeper.annotate(kind::NAMESPACE, &keeper.name, json!({"ballast.dev/allow-from": home.name})).await?;
     let there = &west.namespace;
-    let status = home.wait(K8SSANDRA_CLUSTER, "demo", "pass on what the data plane finds", needs_storage).await?["status"].take();
+    let status = home
+        .wait(K8SSANDRA_CLUSTER, "demo", "pass on what the data plane finds", needs_storage)
+        .await?["status"]
+        .take();
     ensure!(status["datacenters"]["dc1"]["contextName"] == Neighbour::CONTEXT, "{status}");
-    ensure!(home.list(CASSANDRA_DATACENTER, "").await?.is_empty() && there.list(kind::REAPER, "").await?.len() == 1);
-    ensure!(there.secret("demo-superuser", "password").await? == home.secret("demo-superuser", "password").await?);
+    ensure!(
+        home.list(CASSANDRA_DATACENTER, "").await?.is_empty()
+            && there.list(kind::REAPER, "").await?.len() == 1
+    );
+    ensure!(
+        there.secret("demo-superuser", "password").await?
+            == home.secret("demo-superuser", "password").await?
+    );
     for paused in [true, false] {
         home.annotate(K8SSANDRA_CLUSTER, "demo", json!({"ballast.dev/paused": paused.to_string()})).await?;
-        there.wait(CASSANDRA_DATACENTER, "dc1", "follow the pause", |live| finding(live, "Paused").is_object() == paused).await?;
+        there
+            .wait(CASSANDRA_DATACENTER, "dc1", "follow the pause", |live| {
+                finding(live, "Paused").is_object() == paused
+            })
+            .await?;
     }
     tasks_and_secrets_go_there(&home, there).await?;
 
@@ -64,9 +80,13 @@ async fn what_is_placed_in_another_kubernetes_follows_its_resource() -> Result<(
 }
 
 async fn tasks_and_secrets_go_there(home: &Namespace, there: &Namespace) -> Result<()> {
-    let spec = json!({"cluster": {"name": "demo"}, "template": {"jobs": [{"name": "flush", "command": "flush"}]}});
+    let spec =
+        json!({"cluster": {"name": "demo"}, "template": {"jobs": [{"name": "flush", "command": "flush"}]}});
     home.apply(&[manifests::object(CLUSTER_TASK, "flush", json!({"spec": spec}))]).await?;
-    home.wait(CLUSTER_TASK, "flush", "say what its task waits for", |task| task["status"].to_string().contains("has yet to start")).await?;
+    home.wait(CLUSTER_TASK, "flush", "say what its task waits for", |task| {
+        task["status"].to_string().contains("has yet to start")
+    })
+    .await?;
     there.get(CASSANDRA_TASK, "flush-dc1").await?;
     home.delete(CLUSTER_TASK, "flush").await?;
     await_none(there, CASSANDRA_TASK, "").await?;

@@ -132,7 +132,8 @@ async fn a_service_monitor_comes_and_goes_with_its_field() -> Result<()> {
     let rig = Rig::start(&namespace).await?;
     let mut manifest = manifests::example("cassandra.yaml")?;
     for enabled in [true, false] {
-        manifest[0]["spec"]["cassandra"]["telemetry"] = json!({"prometheus": {"enabled": enabled}, "vector": {"enabled": true}});
+        manifest[0]["spec"]["cassandra"]["telemetry"] =
+            json!({"prometheus": {"enabled": enabled}, "vector": {"enabled": true}});
         namespace.apply(&manifest).await?;
         eventually("the ServiceMonitor", async || {
             let monitor = namespace.find(SERVICE_MONITOR, "demo-dc1-cass-servicemonitor").await?;

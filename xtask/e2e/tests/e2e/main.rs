@@ -29,7 +29,8 @@ async fn expect_rest(namespace: &Namespace) -> Result<()> {
 /// Runs a command in the namespace, and returns its exit code and all that it printed.
 async fn ballast(namespace: &Namespace, arguments: &[&str], input: &str) -> Result<(i32, String)> {
     let mut command = Command::new(PROGRAM);
-    let (own, passed_on) = arguments.split_at(arguments.iter().position(|word| *word == "--").unwrap_or(arguments.len()));
+    let (own, passed_on) =
+        arguments.split_at(arguments.iter().position(|word| *word == "--").unwrap_or(arguments.len()));
     command.args(own).args(["--namespace", &namespace.name]).args(passed_on);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     child.stdin.take().context("no standard input")?.write_all(input.as_bytes()).await?;

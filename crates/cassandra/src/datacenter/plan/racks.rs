@@ -40,7 +40,9 @@ impl<'a> Planner<'a> {
             ("spec.networking.nodePort", Vec::from_iter(objects::node_port_service(model))),
             ("spec.additionalSeeds", objects::outside_seeds(model)),
         ] {
-            for object in objects { self.plan.push_side_concern(field, Action::Apply(object)); }
+            for object in objects {
+                self.plan.push_side_concern(field, Action::Apply(object));
+            }
         }
         self.apply_monitor();
         self.grow_claims();

@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    Namespace, cassandra::{Cql, Options}, images,
+    Namespace,
+    cassandra::{Cql, Options},
+    images,
     kind::CASSANDRA_DATACENTER,
     manifests::{self, name},
     test_alone,
@@ -49,7 +51,8 @@ async fn runs(namespace: &Namespace, image: &str) -> Result<Value> {
     let local = cql.query("SELECT cluster_name, release_version, tokens FROM system.local").await?.remove(0);
     ensure!(local[..2] == ["Bob's Ring", version(image)] && local[2].split(',').count() == 4, "{local:?}");
     let certificate = namespace.secret("bobsring-dc1-node-tls", "tls.crt").await?;
-    Cql::with_options(namespace, "app", &Options { trusted: Some(&certificate), ..Options::default() }).await?;
+    Cql::with_options(namespace, "app", &Options { trusted: Some(&certificate), ..Options::default() })
+        .await?;
     let flags = jvm_flags(namespace).await?;
     for flag in ["-Xmx400M", "-Dfrom.options=1", "-Dfrom.script=$(true)"] {
         ensure!(flags.iter().any(|other| other == flag), "{flags:?}");

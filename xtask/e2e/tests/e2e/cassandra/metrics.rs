@@ -31,8 +31,12 @@ pub async fn scrape(pod: &Value, port: u16) -> Result<String> {
 
 fn value(text: &str, name: &str, labels: &[&str]) -> Result<f64> {
     let start = format!("{PREFIX}{name}{{");
-    let line = text.lines().find(|line| line.starts_with(&start) && labels.iter().all(|label| line.contains(label)));
-    Ok(line.and_then(|line| line.rsplit(' ').next()).with_context(|| format!("no {name} with {labels:?}"))?.parse()?)
+    let line =
+        text.lines().find(|line| line.starts_with(&start) && labels.iter().all(|label| line.contains(label)));
+    Ok(line
+        .and_then(|line| line.rsplit(' ').next())
+        .with_context(|| format!("no {name} with {labels:?}"))?
+        .parse()?)
 }
 
 /// The pod has a replica of every row of `sample.pairs`, and every write needs it.
@@ -42,17 +46,31 @@ pub async fn expect_dashboards(pod: &Value, cql: &Cql) -> Result<()> {
         cql.put(&format!("counted-{number}"), "value").await?;
     }
     let text = scrape(pod, 9000).await?;
-    let series: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' ')).collect();
-    ensure!(series.iter().map(|(name, _)| name).collect::<BTreeSet<_>>().len() == series.len(), "a series is there twice");
+    let series: Vec<_> =
+        text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' ')).collect();
+    ensure!(
+        series.iter().map(|(name, _)| name).collect::<BTreeSet<_>>().len() == series.len(),
+        "a series is there twice"
+    );
     let names: BTreeSet<_> = series.iter().filter_map(|(series, _)| series.split('{').next()).collect();
     let wanted = CASSANDRAS.split(' ').map(|name| format!("{PREFIX}{name}")).chain(JVMS.map(String::from));
     let missing: Vec<_> = wanted.filter(|name| !names.contains(&**name)).collect();
     ensure!(missing.is_empty(), "it lacks {missing:?}");
 
-    let table = [r#"cluster="Bob's Ring""#, r#"datacenter="dc1""#, r#"rack="r1""#, r#"keyspace="sample""#, r#"table="pairs""#];
+    let table = [
+        r#"cluster="Bob's Ring""#,
+        r#"datacenter="dc1""#,
+        r#"rack="r1""#,
+        r#"keyspace="sample""#,
+        r#"table="pairs""#,
+    ];
     let count = value(&text, "table_write_latency_count", &table)?;
     // Cassandra's own sum of microseconds shows that the buckets have the same unit.
-    let share = value(&text, "table_write_latency_sum", &table)? / value(&text, "table_write_total_latency", &table)?;
-    ensure!(count >= WRITES.into() && (0.8..1.3).contains(&share), "{count} writes, and {share} of their time");
+    let share =
+        value(&text, "table_write_latency_sum", &table)? / value(&text, "table_write_total_latency", &table)?;
+    ensure!(
+        count >= WRITES.into() && (0.8..1.3).contains(&share),
+        "{count} writes, and {share} of their time"
+    );
     Ok(())
 }

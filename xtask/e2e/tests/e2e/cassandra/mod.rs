@@ -93,9 +93,10 @@ async fn found(namespace: &Namespace, image: &str, kind: Kind, resource: &Value)
 async fn expect_service(namespace: &Namespace, secret: &str, nodes: usize) -> Result<Cql> {
     let cql = Cql::with_secret(namespace, secret).await?;
     ensure!(cql.nodes().await? == nodes, "the ring has {} nodes", cql.nodes().await?);
+    let factor = nodes.min(3).to_string();
     for keyspace in ["system_auth", "system_distributed", "system_traces"] {
         let factors = cql.replication(keyspace).await?;
-        ensure!(factors["dc1"] == nodes.min(3).to_string(), "{keyspace} has {factors}");
+        ensure!(factors["dc1"] == factor, "{keyspace} has {factors}");
     }
     cql.create_table().await?;
     cql.put("key", "kept").await?;

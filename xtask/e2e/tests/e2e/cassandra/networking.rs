@@ -24,10 +24,14 @@ async fn serves_at_hosts(namespace: &Namespace, networking: Value, port: u16) ->
 
     let pods = namespace.list(kind::POD, PODS).await?;
     let hosts: Vec<_> = pods.iter().filter_map(|pod| pod["status"]["hostIP"].as_str()).collect();
-    let (role, password) = (namespace.secret(SECRET, "username").await?, namespace.secret(SECRET, "password").await?);
+    let (role, password) =
+        (namespace.secret(SECRET, "username").await?, namespace.secret(SECRET, "password").await?);
     let cql = Cql::connect(&[format!("{}:{port}", hosts[0])], Some((&role, &password))).await?;
     let peers = cql.query("SELECT peer, rpc_address FROM system.peers").await?;
-    ensure!(peers.len() == 2 && peers.concat().iter().all(|address| hosts.contains(&&**address)), "{peers:?}");
+    ensure!(
+        peers.len() == 2 && peers.concat().iter().all(|address| hosts.contains(&&**address)),
+        "{peers:?}"
+    );
     cql.create_table().await?;
     cql.fill("sample.pairs", 0..50).await?;
     cql.expect_rows("sample.pairs", 0..50).await
@@ -36,7 +40,10 @@ async fn serves_at_hosts(namespace: &Namespace, networking: Value, port: u16) ->
 #[tokio::test]
 #[ignore = "soak"]
 async fn a_ring_runs_in_its_hosts_network() -> Result<()> {
-    test_alone("cassandra-hosts", async |namespace| serves_at_hosts(namespace, json!({"hostNetwork": true}), 9042).await).await
+    test_alone("cassandra-hosts", async |namespace| {
+        serves_at_hosts(namespace, json!({"hostNetwork": true}), 9042).await
+    })
+    .await
 }
 
 #[tokio::test]
@@ -47,8 +54,16 @@ async fn a_ring_runs_through_node_ports() -> Result<()> {
         let mut command = Command::from(sandbox.in_node(node, "kube-proxy")?);
         command.arg("--kubeconfig").arg(sandbox.kubeconfig()).arg(format!("--hostname-override=node-{node}"));
         // Zero leaves the machine's own settings alone.
-        let settings = ["oom-score-adj", "conntrack-max-per-core", "conntrack-tcp-timeout-established", "conntrack-tcp-timeout-close-wait"];
-        command.args(settings.map(|flag| format!("--{flag}=0"))).stderr(std::process::Stdio::null()).kill_on_drop(true);
+        let settings = [
+            "oom-score-adj",
+            "conntrack-max-per-core",
+            "conntrack-tcp-timeout-established",
+            "conntrack-tcp-timeout-close-wait",
+        ];
+        command
+            .args(settings.map(|flag| format!("--{flag}=0")))
+            .stderr(std::process::Stdio::null())
+            .kill_on_drop(true);
         anyhow::Ok(command)
     };
     test_alone("cassandra-ports", async |namespace| {

@@ -17,11 +17,14 @@ use super::{
 use crate::{PROGRAM, expect_rest};
 
 async fn client(namespace: &Namespace, datacenter: &str) -> Result<Cql> {
-    Cql::with_options(namespace, SECRET, &Options { datacenter: Some(datacenter), ..Options::default() }).await
+    Cql::with_options(namespace, SECRET, &Options { datacenter: Some(datacenter), ..Options::default() })
+        .await
 }
 
 fn only_dc1(verb: &str, replicas: usize) -> String {
-    format!("{verb} KEYSPACE sample WITH replication = {{'class': 'NetworkTopologyStrategy', 'dc1': {replicas}}}")
+    format!(
+        "{verb} KEYSPACE sample WITH replication = {{'class': 'NetworkTopologyStrategy', 'dc1': {replicas}}}"
+    )
 }
 
 async fn filled(namespace: &Namespace, image: &str, cluster: &Value, replicas: usize) -> Result<Cql> {
@@ -37,7 +40,9 @@ async fn filled(namespace: &Namespace, image: &str, cluster: &Value, replicas: u
 
 async fn add(namespace: &Namespace, datacenters: &Value, replicas: usize) -> Result<()> {
     let replication = json!({"dc2": {"sample": replicas}}).to_string();
-    namespace.annotate(K8SSANDRA_CLUSTER, "demo", json!({"k8ssandra.io/dc-replication": replication})).await?;
+    namespace
+        .annotate(K8SSANDRA_CLUSTER, "demo", json!({"k8ssandra.io/dc-replication": replication}))
+        .await?;
     change(namespace, json!({"datacenters": datacenters})).await
 }
 
@@ -143,9 +148,16 @@ async fn join_and_leave(cluster: &Value, [home, away, apart]: [&Namespace; 3]) -
     eventually("the two to find each other", everywhere).await?;
 
     let mut spec = home.get(CASSANDRA_DATACENTER, "dc1").await?["spec"].take();
-    (spec["additionalSeeds"], spec["superuserSecretName"]) = (json!([format!("demo-seed-service.{}.svc", home.name)]), json!(""));
+    (spec["additionalSeeds"], spec["superuserSecretName"]) =
+        (json!([format!("demo-seed-service.{}.svc", home.name)]), json!(""));
     let metadata = json!({"annotations": {"cassandra.datastax.com/decommission-on-delete": "true"}});
-    apart.apply(&[manifests::object(CASSANDRA_DATACENTER, "guest", json!({"metadata": metadata, "spec": spec}))]).await?;
+    apart
+        .apply(&[manifests::object(
+            CASSANDRA_DATACENTER,
+            "guest",
+            json!({"metadata": metadata, "spec": spec}),
+        )])
+        .await?;
     apart.wait_ready(CASSANDRA_DATACENTER, "guest").await?;
     client(apart, "guest").await?;
     let cql = client(home, "dc1").await?;

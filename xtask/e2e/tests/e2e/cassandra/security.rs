@@ -26,7 +26,8 @@ const ISSUED: &str = "demo-dc1-node-tls";
 async fn on_5_0_a_running_ring_is_encrypted_and_given_another_authority() -> Result<()> {
     let cluster = cluster(images::CASSANDRA_5_0, 3)?;
     let internode = |scope: &str, optional: bool| {
-        let options = json!({"internode_encryption": scope, "optional": optional, "require_client_auth": !optional});
+        let options =
+            json!({"internode_encryption": scope, "optional": optional, "require_client_auth": !optional});
         json!({"config": {"cassandraYaml": {"server_encryption_options": options}}})
     };
     test_alone("cassandra-issued", async |namespace| {
@@ -34,7 +35,8 @@ async fn on_5_0_a_running_ring_is_encrypted_and_given_another_authority() -> Res
         edit(namespace, internode("all", false)).await?;
         namespace.wait_refused(K8SSANDRA_CLUSTER, "demo", "WouldSplitRing").await?;
         for (scope, optional) in [("none", true), ("all", true), ("all", false)] {
-            unnoticed(&cql, "a step towards encryption", change(namespace, internode(scope, optional))).await?;
+            unnoticed(&cql, "a step towards encryption", change(namespace, internode(scope, optional)))
+                .await?;
         }
 
         let (pods, old) = (namespace.incarnations().await?, namespace.secret(ISSUED, "ca.crt").await?);
@@ -53,7 +55,12 @@ async fn on_5_0_a_running_ring_is_encrypted_and_given_another_authority() -> Res
         unnoticed(&cql, "a restart after it", async {
             namespace.delete(kind::POD, manifests::name(&first_pod(namespace).await?)).await?;
             eventually("all to see one another", async || {
-                let (_, said) = ballast(namespace, &["nodetool", "k8c/demo", "--pod=demo-dc1-default-sts-0", "status"], "").await?;
+                let (_, said) = ballast(
+                    namespace,
+                    &["nodetool", "k8c/demo", "--pod=demo-dc1-default-sts-0", "status"],
+                    "",
+                )
+                .await?;
                 ensure!(said.matches("\nUN ").count() == 3, "{said}");
                 Ok(())
             })
@@ -71,7 +78,16 @@ async fn apply_stores(namespace: &Namespace, name: &str, password: &str) -> Resu
     let folder = tempfile::tempdir()?;
     let keytool = async |store: &str, words: &str| {
         let mut command = Command::new(tools::java(11)?.join("bin/keytool"));
-        command.args(words.split(' ')).args(["-alias", "node", "-storetype", "JKS", "-keystore", store, "-storepass", password]);
+        command.args(words.split(' ')).args([
+            "-alias",
+            "node",
+            "-storetype",
+            "JKS",
+            "-keystore",
+            store,
+            "-storepass",
+            password,
+        ]);
         run(command.current_dir(&folder), "\n").await
     };
     keytool("keystore", "-genkeypair -keyalg RSA -dname CN=node").await?;
@@ -90,7 +106,9 @@ async fn apply_stores(namespace: &Namespace, name: &str, password: &str) -> Resu
 /// Any change to a pod has the kubelet bring its Secrets up to date.
 async fn nudge(namespace: &Namespace) -> Result<()> {
     for pod in namespace.list(kind::POD, PODS).await? {
-        namespace.annotate(kind::POD, manifests::name(&pod), json!({"nudged": rand::random::<u32>().to_string()})).await?;
+        namespace
+            .annotate(kind::POD, manifests::name(&pod), json!({"nudged": rand::random::<u32>().to_string()}))
+            .await?;
     }
     Ok(())
 }
@@ -98,7 +116,8 @@ async fn nudge(namespace: &Namespace) -> Result<()> {
 /// Its stores, its superuser and `cqlsh` all come from outside.
 fn supplied() -> Result<Value> {
     let mut cluster = cluster(images::CASSANDRA_4_1, 2)?;
-    let stores = |name: &str| json!({"keystoreSecretRef": {"name": name}, "truststoreSecretRef": {"name": name}});
+    let stores =
+        |name: &str| json!({"keystoreSecretRef": {"name": name}, "truststoreSecretRef": {"name": name}});
     let injected = json!([{"name": "vaulted", "path": "/etc/secrets/demo-superuser"}]).to_string();
     let tools = cache::root()?.join("tools");
     let path = format!("{}:/opt/cassandra/bin:/opt/java/bin:/usr/bin:/bin", tools::cqlsh()?.display());
@@ -123,7 +142,8 @@ fn supplied() -> Result<Value> {
 async fn on_4_1_stores_and_a_login_from_outside_change_in_place() -> Result<()> {
     const PASSWORD: &str = "100%:#secret";
     let cluster = supplied()?;
-    let login = |password: &str| manifests::secret("vaulted", &[("username", "admin\n"), ("password", password)]);
+    let login =
+        |password: &str| manifests::secret("vaulted", &[("username", "admin\n"), ("password", password)]);
     test_alone("cassandra-stores", async |namespace| {
         let connect = async |password: &str, certificate: &str| {
             let options = Options { trusted: Some(certificate), ..Options::default() };
@@ -135,12 +155,19 @@ async fn on_4_1_stores_and_a_login_from_outside_change_in_place() -> Result<()> 
         namespace.apply(&[login("first"), cluster.clone()]).await?;
         namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
         let (pods, cql) = (namespace.incarnations().await?, connect("first", &old).await?);
-        ensure!(Cql::connect(&namespace.pod_ips(PODS).await?, Some(("admin", "first"))).await.is_err(), "it spoke in the clear");
+        ensure!(
+            Cql::connect(&namespace.pod_ips(PODS).await?, Some(("admin", "first"))).await.is_err(),
+            "it spoke in the clear"
+        );
         let datacenter = namespace.get(kind::CASSANDRA_DATACENTER, "dc1").await?.to_string();
-        ensure!(!datacenter.contains("100%") && namespace.find(kind::SECRET, "demo-superuser").await?.is_none());
+        ensure!(
+            !datacenter.contains("100%") && namespace.find(kind::SECRET, "demo-superuser").await?.is_none()
+        );
         expect_stargate(namespace, &cql).await?;
         let text = metrics::scrape(&first_pod(namespace).await?, 9500).await?;
-        ensure!(text.contains("table_live_ss_table_count{") && !text.contains("table_bloom_filter_false_ratio{"));
+        ensure!(
+            text.contains("table_live_ss_table_count{") && !text.contains("table_bloom_filter_false_ratio{")
+        );
 
         namespace.apply(&[login(PASSWORD)]).await?;
         let new = apply_stores(namespace, "to-clients", PASSWORD).await?;
@@ -148,19 +175,26 @@ async fn on_4_1_stores_and_a_login_from_outside_change_in_place() -> Result<()> 
         let query = ["cql", "k8c/demo", "--", "-e", "SELECT role FROM system_auth.roles"];
         expect_output(namespace, &query, 0, "admin").await?;
         // A Secret of that name takes the place of the files.
-        namespace.apply(&[manifests::secret("demo-superuser", &[("username", "admin"), ("password", "th%ird")])]).await?;
+        namespace
+            .apply(&[manifests::secret("demo-superuser", &[("username", "admin"), ("password", "th%ird")])])
+            .await?;
         eventually("the third password", async || connect("th%ird", &new).await).await?;
         eventually("cqlsh to log in", async || {
-            let (code, said) = ballast(namespace, &["cql", "k8c/demo"], "SELECT cluster_name FROM system.local;\n").await?;
+            let (code, said) =
+                ballast(namespace, &["cql", "k8c/demo"], "SELECT cluster_name FROM system.local;\n").await?;
             ensure!(code == 0 && said.contains("demo"), "{said}");
             Ok(())
         })
         .await?;
-        let left = namespace.exec(manifests::name(&first_pod(namespace).await?), "cassandra", &["ls", "/tmp"]).await?;
+        let left = namespace
+            .exec(manifests::name(&first_pod(namespace).await?), "cassandra", &["ls", "/tmp"])
+            .await?;
         ensure!(!left.contains("login-"), "{left}");
 
         apply_stores(namespace, "to-clients", "another password").await?;
-        namespace.wait(K8SSANDRA_CLUSTER, "demo", "warn", |live| finding(live, "StoresNotLoaded").is_object()).await?;
+        namespace
+            .wait(K8SSANDRA_CLUSTER, "demo", "warn", |live| finding(live, "StoresNotLoaded").is_object())
+            .await?;
         connect("th%ird", &new).await?;
         ensure!(namespace.incarnations().await?.starts_with(&pods[..2]), "a pod was restarted");
         Ok(())
@@ -170,11 +204,20 @@ async fn on_4_1_stores_and_a_login_from_outside_change_in_place() -> Result<()> 
 
 /// The sandbox has no image of it, so this is as far as it gets.
 async fn expect_stargate(namespace: &Namespace, cql: &Cql) -> Result<()> {
-    let is_deploying = |live: &Value| condition(live, "Ready")["reason"] == "Deploying" && live["status"]["replicas"] == 1;
-    let status = namespace.wait(STARGATE, "demo-dc1-stargate", "deploy", is_deploying).await?["status"].take();
+    let is_deploying =
+        |live: &Value| condition(live, "Ready")["reason"] == "Deploying" && live["status"]["replicas"] == 1;
+    let status =
+        namespace.wait(STARGATE, "demo-dc1-stargate", "deploy", is_deploying).await?["status"].take();
     ensure!(status["deploymentRefs"] == json!(["demo-dc1-default-stargate-deployment"]), "{status}");
     namespace.get(kind::SERVICE, "demo-dc1-stargate-service").await?;
-    ensure!(namespace.secret("demo-dc1-stargate-config", "cassandra.yaml").await?.contains(r#""keystore_password":"peers' password""#));
+    ensure!(
+        namespace
+            .secret("demo-dc1-stargate-config", "cassandra.yaml")
+            .await?
+            .contains(r#""keystore_password":"peers' password""#)
+    );
     ensure!(cql.replication("data_endpoint_auth").await? == json!({"dc1": "2"}));
-    cql.query(r#"SELECT auth_token, username, created_timestamp FROM data_endpoint_auth."token""#).await.map(drop)
+    cql.query(r#"SELECT auth_token, username, created_timestamp FROM data_endpoint_auth."token""#)
+        .await
+        .map(drop)
 }

@@ -66,7 +66,8 @@ async fn main() -> Result<()> {
     }
     println!("| Case | Floor, s | Ballast, s | Target, s | Met | Runs of the floor | Runs of Ballast |");
     println!("|---|---|---|---|---|---|---|");
-    let is_wanted = |name: &str| options.systems.is_empty() || options.systems.iter().any(|given| given == name);
+    let is_wanted =
+        |name: &str| options.systems.is_empty() || options.systems.iter().any(|given| given == name);
     for contest in [etcd::CONTEST, minio::CONTEST, cassandra::CONTEST] {
         if is_wanted(contest.system) {
             hold(&contest, options.runs).await?;

@@ -28,7 +28,8 @@ pub async fn run(runs: usize) -> Result<()> {
     bare.apply(&manifests::parse(&floor)?).await?;
     await_nodes(&bare, FLOOR).await?;
     cluster(&ours).await?;
-    let scale = async |count: u8| bare.patch(kind::STATEFUL_SET, "floor", json!({"spec": {"replicas": count}})).await;
+    let scale =
+        async |count: u8| bare.patch(kind::STATEFUL_SET, "floor", json!({"spec": {"replicas": count}})).await;
     let mut times: [Vec<f64>; 8] = Default::default();
     for run in 0..runs {
         let laps = [
@@ -37,7 +38,17 @@ pub async fn run(runs: usize) -> Result<()> {
             lap(anew(&bare, FLOOR, 3, async { scale(3).await.map(drop) })).await?,
             lap(anew(&ours, PODS, 1, kill(&ours, run))).await?,
             lap(anew(&ours, PODS, 1, ours.delete(kind::POD, "demo-dc1-r1-sts-0"))).await?,
-            lap(anew(&ours, PODS, 3, ours.annotate(K8SSANDRA_CLUSTER, "demo", json!({"ballast.dev/restart-requested": run.to_string()})))).await?,
+            lap(anew(
+                &ours,
+                PODS,
+                3,
+                ours.annotate(
+                    K8SSANDRA_CLUSTER,
+                    "demo",
+                    json!({"ballast.dev/restart-requested": run.to_string()}),
+                ),
+            ))
+            .await?,
             lap(async { stop(&ours, true).await.and(ours.wait_until_no_pods().await) }).await?,
             lap(anew(&ours, PODS, 3, stop(&ours, false))).await?,
         ];
@@ -53,7 +64,12 @@ pub async fn run(runs: usize) -> Result<()> {
     .into_iter()
     .enumerate()
     {
-        print_row(&format!("Cassandra: {case}"), &times[floor], &times[3 + row], factor * median(&times[floor]));
+        print_row(
+            &format!("Cassandra: {case}"),
+            &times[floor],
+            &times[3 + row],
+            factor * median(&times[floor]),
+        );
     }
     Ok(())
 }
@@ -66,10 +82,18 @@ async fn lap(work: impl Future<Output = Result<()>>) -> Result<f64> {
 }
 
 /// Ends when `count` servers have started since `cause`, and all three listen.
-async fn anew(namespace: &Namespace, labels: &str, count: usize, cause: impl Future<Output = Result<()>>) -> Result<()> {
+async fn anew(
+    namespace: &Namespace,
+    labels: &str,
+    count: usize,
+    cause: impl Future<Output = Result<()>>,
+) -> Result<()> {
     let servers = async || {
         let pods = namespace.list(kind::POD, labels).await?;
-        let running = pods.iter().map(|pod| &pod["status"]["containerStatuses"][0]).filter(|it| it["state"]["running"].is_object());
+        let running = pods
+            .iter()
+            .map(|pod| &pod["status"]["containerStatuses"][0])
+            .filter(|it| it["state"]["running"].is_object());
         anyhow::Ok(running.map(|server| server["containerID"].clone()).collect::<Vec<Value>>())
     };
     let before = servers().await?;
@@ -85,7 +109,11 @@ async fn anew(namespace: &Namespace, labels: &str, count: usize, cause: impl Fut
 async fn kill(namespace: &Namespace, run: usize) -> Result<()> {
     let pods = namespace.list(kind::POD, PODS).await?;
     // The shell may end with its container.
-    drop(namespace.exec(name(&pods[run % pods.len()]), "cassandra", &["sh", "-c", "kill -9 $(pidof java)"]).await);
+    drop(
+        namespace
+            .exec(name(&pods[run % pods.len()]), "cassandra", &["sh", "-c", "kill -9 $(pidof java)"])
+            .await,
+    );
     Ok(())
 }
 
