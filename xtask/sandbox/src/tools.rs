@@ -137,7 +137,7 @@ pub fn cqlsh() -> Result<PathBuf> {
     let folder = cache::entry("tools/cqlsh", PACKAGE, |folder| {
         install_python_package(PACKAGE, folder)?;
         let (python, script) = (cache::final_name(folder).join("bin/python"), folder.join("scripts/cqlsh"));
-        files::write(&script, format!("#!/bin/sh\nexec '{}' -m cqlsh \"$@\"\n", python.display()))?;
+        files::write(&script, format!("#!/bin/sh\nexec '{}' -m cqlshlib \"$@\"\n", python.display()))?;
         files::set_mode(&script, 0o755)
     })?;
     Ok(folder.join("scripts"))

@@ -127,14 +127,18 @@ impl Exporter {
 
 /// In the order of their names, since the format wants each family in one piece.
 fn catalogue(names: Vec<String>, common: &Labels, rules: &[Rule], few_per_table: bool) -> Vec<Series> {
-    let series = |name: String| {
+    let series = |name: &str, shown: &str| {
         let mut labels = common.clone();
-        naming::describe(&name, &mut labels);
+        naming::describe(shown, &mut labels);
         let stays = (!few_per_table || naming::is_among_few(&labels))
             && rules.iter().all(|rule| rule.apply(&mut labels));
-        stays.then(|| Series::new(name, &labels))
+        stays.then(|| Series::new(name.into(), &labels))
     };
-    let mut all: Vec<_> = names.into_iter().filter_map(series).collect();
+    let mut all: Vec<_> = names
+        .iter()
+        .flat_map(|name| [series(name, name), naming::former(name).and_then(|former| series(name, &former))])
+        .flatten()
+        .collect();
     all.sort();
     // Prometheus would refuse a scrape that has one series twice.
     all.dedup_by(|one, other| one.is_same(other));

@@ -49,6 +49,12 @@ pub(super) fn describe(original: &str, labels: &mut Labels) {
     labels.extend([(NAME.into(), snake_case(&name)), (ORIGINAL.into(), original.into())]);
 }
 
+/// The dashboards query the sizes of memtables by their names in 3.11, which later versions keep for JMX alone.
+pub(super) fn former(name: &str) -> Option<String> {
+    let is_renamed = name.strip_prefix(PREFIX)?.starts_with("Table.MemtableO") && name.contains("HeapDataSize.");
+    is_renamed.then(|| name.replacen("HeapDataSize.", "HeapSize.", 1))
+}
+
 fn split(original: &str) -> (String, Vec<(&str, &str)>) {
     if let [name, label, value] = original.split('|').collect::<Vec<_>>()[..] {
         return (name.into(), vec![(label, value)]);
