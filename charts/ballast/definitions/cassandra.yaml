@@ -17053,7 +17053,9 @@ spec:
                 description: How many nodes of a rack may restart at once, as a count or a percentage.
                 x-kubernetes-int-or-string: true
               minReadySeconds:
-                description: How long a node must be ready before a rollout goes on. The default is 5.
+                description: >-
+                  How long a node must be ready before a rollout goes on. By default it goes on
+                  once every node sees it up.
                 format: int32
                 type: integer
               networking:

@@ -157,7 +157,7 @@ pub struct CassandraDatacenterSpec {
     /// How many nodes of a rack may restart at once, as a count or a percentage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<Core<IntOrString>>,
-    /// How long a node must be ready before a rollout goes on. The default is 5.
+    /// How long a node must be ready before a rollout goes on. By default it goes on once every node sees it up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_ready_seconds: Option<i32>,
     /// Racks that take a change even while they are down.

@@ -16,6 +16,7 @@ use crate::{datacenter, findings::given};
 const KIND: Kind = Kind::new("config.k8ssandra.io/v1beta1", "ClientConfig", "clientconfigs");
 const FIELD: &str = "spec.kubeConfigSecret";
 const KEY: &str = "kubeconfig";
+pub(crate) const MISSING: &str = "TargetMissing";
 pub(crate) const UNREACHABLE: &str = "ContextUnreachable";
 
 pub(crate) struct Contexts;
@@ -96,7 +97,7 @@ pub(crate) async fn find(
     let fix =
         format!("Create one here, or annotate the namespace that has it with {}={home}.", grant::ANNOTATION);
     Ok(Err(Finding::error(
-        "TargetMissing",
+        MISSING,
         field,
         format!("Namespace {home} can use no ClientConfig for context {context}."),
         fix,

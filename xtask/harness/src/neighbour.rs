@@ -92,7 +92,7 @@ impl Neighbour {
     pub async fn set_reachable(&self, reachable: bool) -> Result<()> {
         let (verb, port) =
             (if reachable { "--delete" } else { "--insert" }, self.cluster.0.api_port().to_string());
-        let rule = ["INPUT", "--protocol=tcp", "--source=10.78.0.0/16", "--dport", &port, "--jump=DROP"];
+        let rule = ["INPUT", "-p", "tcp", "-s", "10.78.0.0/16", "--dport", &port, "-j", "DROP"];
         run(Command::new("iptables").arg(verb).args(rule), "").await.map(drop)
     }
 }

@@ -1,6 +1,9 @@
 //! Repairs one segment of this node's share of the ring.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -30,8 +33,16 @@ pub async fn run(agent: &Agent, node: &Node, work: &Repair) -> Result<()> {
     if ranges.is_empty() {
         return Ok(());
     }
-    while jolokia.read::<u32>(PENDING_COMPACTIONS, json!("Value")).await? > MOST_PENDING {
-        tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    let began = Instant::now();
+    while let pending = jolokia.read::<u32>(PENDING_COMPACTIONS, json!("Value")).await?
+        && pending > MOST_PENDING
+    {
+        let is_patient = began.elapsed().as_secs() < *timeout_seconds;
+        ensure!(
+            is_patient,
+            "{pending} compactions are pending, and a repair waits for {MOST_PENDING} or fewer"
+        );
+        tokio::time::sleep(Duration::from_secs(5)).await;
     }
     let ranges: Vec<_> = ranges.iter().map(|(start, end)| format!("{start}:{end}")).collect();
     let options = json!({

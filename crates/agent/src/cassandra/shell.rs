@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     login::Login,
@@ -64,6 +65,13 @@ pub fn leave_login() -> Result<()> {
 
 impl Shell {
     pub fn run(self, config: &NodeConfig) -> Result<ExitCode> {
+        // The tool alone answers the terminal's signals, so that the files are removed after it.
+        crate::block_on(async {
+            for kind in [SignalKind::interrupt(), SignalKind::quit(), SignalKind::hangup()] {
+                drop(signal(kind)?);
+            }
+            Ok(())
+        })?;
         let login = match (self.login.map(Private), &config.superuser_directory) {
             (Some(file), _) => {
                 Some(serde_json::from_str(&super::read(&file.0)?).ok().context("the login is cut off")?)

@@ -40,7 +40,9 @@ pub(super) fn complete(model: &mut Model, resource: &K8ssandraCluster) -> Option
         model.datacenters.iter().map(|one| (one.name().to_owned(), one.in_ring.clone())).collect();
     for datacenter in &mut model.datacenters {
         let listed = |name: &str| replication.as_ref().ok()?.get(name).cloned();
-        let keyspaces = listed(&datacenter.in_ring).or_else(|| listed(datacenter.name()));
+        // One that the annotation leaves out or misspells would otherwise be ready with no replicas.
+        let unlisted = replication.as_ref().is_ok_and(|all| !all.is_empty()).then(Factors::new);
+        let keyspaces = listed(&datacenter.in_ring).or_else(|| listed(datacenter.name())).or(unlisted);
         let source = datacenter.rebuild.source.take().or(annotation(SOURCE_ANNOTATION).map(String::from));
         let source = source.map(|name| in_ring.get(&name).cloned().unwrap_or(name));
         datacenter.rebuild = Rebuild {

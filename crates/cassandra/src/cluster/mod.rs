@@ -56,6 +56,9 @@ pub(crate) struct Applied {
     places: BTreeMap<String, Place>,
     /// The one datacenter that may found the ring without seeing the others.
     founder: Option<String>,
+    /// Those that were out of sight when the founder was chosen, and may have had a ring.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    unseen: BTreeSet<String>,
     /// Those that have yet to get their data, and those that an edit has removed.
     joining: BTreeSet<String>,
     leaving: BTreeSet<String>,

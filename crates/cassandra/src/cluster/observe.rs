@@ -75,6 +75,10 @@ impl Observed {
         self.places.iter().filter_map(|(place, visit)| Some((place, visit.as_ref().ok()?)))
     }
 
+    pub(super) fn open_visits(&self) -> impl Iterator<Item = (&Place, &Visit)> {
+        self.visits().filter(|(_, visit)| visit.way.refusal.is_none())
+    }
+
     pub(super) fn live(&self, place: &Place, name: &str) -> Option<&Datacenter> {
         self.visit(place)?.datacenters.iter().find(|datacenter| datacenter.metadata.name == name)
     }

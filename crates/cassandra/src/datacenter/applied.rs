@@ -48,6 +48,12 @@ pub(crate) struct Applied {
     /// It is new, and has been given its data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rebuilt: bool,
+    /// The ring has other datacenters.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shares_ring: bool,
+    /// The `server_encryption_options` that pods may still have, and their racks no longer do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outgoing_encryption: Vec<Value>,
     /// It may have a ServiceMonitor, which no watch shows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub monitored: bool,

@@ -11,7 +11,7 @@ use super::{
     applied::Applied,
     model::{
         Model,
-        encryption::{is_optional, scope},
+        encryption::{distrust, internode, is_optional, scope},
         ports::INTERNODE_KEYS,
         series,
     },
@@ -133,28 +133,48 @@ pub(super) fn without_size(claim: &Value) -> Value {
 
 /// A change after which a restarted node and the others could not talk. A stopped datacenter takes it at once.
 pub(super) fn split(applied: &Applied, after: &Model, field: &str) -> Option<Finding> {
-    let shapes = applied.racks.values().filter(|_| !after.stopped && applied.members.len() > 1);
-    let (wanted, key) = (&after.node.settings, TLS_SECTIONS[1]);
-    let section = |settings: &Settings| settings.yaml.get(key).cloned().unwrap_or_default();
-    // Among one datacenter's nodes, `dc` encrypts nothing.
-    let sends = |section: &Value| !["none", "dc"].contains(&scope(section));
-    let hears = |from: &Value, to: &Value| {
-        sends(from) == sends(to) || (is_optional(to) && series(&after.version) != "3.11")
+    if after.stopped || (applied.members.len() < 2 && !applied.shares_ring) {
+        return None;
+    }
+    let running: Vec<_> = applied.racks.values().filter_map(|rack| rack.shape.settings()).collect();
+    let (wanted, new) = (&after.node.settings, internode(&after.node.settings));
+    let is_cut_off = |old: &Value| {
+        // Among one datacenter's nodes, `dc` encrypts nothing.
+        let is_clear = |section| scope(section) == "none" || (scope(section) == "dc" && !applied.shares_ring);
+        let is_same = scope(old) == scope(&new) || (is_clear(old) && is_clear(&new));
+        !is_same && (series(&after.version) == "3.11" || !is_optional(old) || !is_optional(&new))
     };
-    shapes.filter_map(|rack| rack.shape.settings()).find_map(|running| {
-        let (old, new) = (section(&running), section(wanted));
-        let (setting, fix) = if INTERNODE_KEYS.iter().any(|port| running.yaml.get(*port) != wanted.yaml.get(*port)) {
-            let given = after.node_ports.internode.is_some();
-            (if given { "spec.networking.nodePort".into() } else { format!("{field}.cassandra-yaml") }, "Revert the change of port")
-        } else if !hears(&old, &new) || !hears(&new, &old) {
-            let steps = "From 4.0, make three edits: set optional to true, change internode_encryption, and remove optional";
-            (format!("{field}.cassandra-yaml.{key}"), steps)
-        } else {
-            return None;
-        };
-        let cause = "A node that restarts with this could not talk to the others.";
-        Some(Finding::error("WouldSplitRing", setting, cause, format!("{fix}. Or make the edit together with stopped.")))
-    })
+    let moves_port =
+        |old: &Settings| INTERNODE_KEYS.iter().any(|port| old.yaml.get(*port) != wanted.yaml.get(*port));
+    let sections: Vec<_> = running.iter().map(internode).collect();
+    let section = format!("{field}.cassandra-yaml.{}", TLS_SECTIONS[1]);
+    let (setting, fix) = if running.iter().any(moves_port) {
+        let given = after.node_ports.internode.is_some();
+        let setting =
+            if given { "spec.networking.nodePort".into() } else { format!("{field}.cassandra-yaml") };
+        (setting, "Revert the change of port")
+    } else if sections.iter().any(is_cut_off) {
+        (
+            section,
+            "From 4.0, make three edits: set optional to true, change internode_encryption, and remove optional",
+        )
+    } else if sections.iter().any(|old| distrust(old, &new)) {
+        (
+            section,
+            "First give the nodes a truststore with both Ballast's authority and yours, then change the keystore",
+        )
+    } else if applied.outgoing_encryption.iter().any(|old| is_cut_off(old) || distrust(old, &new)) {
+        (section, "Wait until every pod has the last edit")
+    } else {
+        return None;
+    };
+    let cause = "A node that restarts with this could not talk to the others.";
+    Some(Finding::error(
+        "WouldSplitRing",
+        setting,
+        cause,
+        format!("{fix}. Or make the edit together with stopped."),
+    ))
 }
 
 /// The keys of `cassandra.yaml` that a node's data depends on.

@@ -84,7 +84,8 @@ impl Driver for Gateways {
     fn resolve(resource: &Stargate, settings: &Settings) -> Resolved<Model> {
         let (spec, metadata) = (resource.spec.clone(), &resource.metadata);
         let mut findings = vec![deprecation("kind")];
-        if spec.datacenter.shared.settings.telemetry.is_some() {
+        let racks = spec.datacenter.racks.iter().map(|rack| &rack.settings);
+        if racks.chain([&spec.datacenter.shared.settings]).any(|settings| settings.telemetry.is_some()) {
             findings.push(no_effect(
                 "spec.telemetry",
                 "nothing is set up to fetch Stargate's metrics from port 8085",

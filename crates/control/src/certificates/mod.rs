@@ -48,7 +48,13 @@ impl Authority<'_> {
         let stored: Secret =
             writer.reader().get(kind::SECRET, self.namespace, &self.secret).await?.ok_or(Halt::Stale)?;
         let part = |key| stored.text(key).with_context(|| format!("Secret {} has no key {key}", self.secret));
-        Ok(Pair { certificate: part(AUTHORITY)?, key: part(AUTHORITY_KEY)? })
+        let pair = Pair { certificate: part(AUTHORITY)?, key: part(AUTHORITY_KEY)? };
+        anyhow::ensure!(
+            !pair.is_mismatched(),
+            "the key in Secret {} is not that of its first certificate",
+            self.secret
+        );
+        Ok(pair)
     }
 
     /// A certificate for a year. A key that is given stays, since clients may have pinned it.

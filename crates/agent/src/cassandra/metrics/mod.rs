@@ -102,9 +102,9 @@ impl Exporter {
         if let Some((_, known)) = held.as_ref().filter(|(of, _)| *of == version) {
             return Ok(Arc::clone(known));
         }
-        let names = jolokia.call(SHIM, "metricNames", json!([])).await?;
+        let names: Vec<String> = jolokia.call(SHIM, "metricNames", json!([])).await?;
         let few = self.settings.few_per_table && self.rules.is_empty();
-        let fresh = catalogue(names, &self.common_labels(node), &self.rules, few).into();
+        let fresh = catalogue(&names, &self.common_labels(node), &self.rules, few).into();
         Ok(Arc::clone(&held.insert((version, fresh)).1))
     }
 
@@ -126,7 +126,7 @@ impl Exporter {
 }
 
 /// In the order of their names, since the format wants each family in one piece.
-fn catalogue(names: Vec<String>, common: &Labels, rules: &[Rule], few_per_table: bool) -> Vec<Series> {
+fn catalogue(names: &[String], common: &Labels, rules: &[Rule], few_per_table: bool) -> Vec<Series> {
     let series = |name: &str, shown: &str| {
         let mut labels = common.clone();
         naming::describe(shown, &mut labels);

@@ -51,7 +51,8 @@ pub(super) fn describe(original: &str, labels: &mut Labels) {
 
 /// The dashboards query the sizes of memtables by their names in 3.11, which later versions keep for JMX alone.
 pub(super) fn former(name: &str) -> Option<String> {
-    let is_renamed = name.strip_prefix(PREFIX)?.starts_with("Table.MemtableO") && name.contains("HeapDataSize.");
+    let is_renamed =
+        name.strip_prefix(PREFIX)?.starts_with("Table.MemtableO") && name.contains("HeapDataSize.");
     is_renamed.then(|| name.replacen("HeapDataSize.", "HeapSize.", 1))
 }
 

@@ -8,9 +8,9 @@ fn scraped(readings: &[(&str, &str)], rules: &Value, few: bool, per_microsecond:
     };
     let rules: Vec<settings::Relabel> = serde_json::from_value(rules.clone()).unwrap();
     let rules: Vec<_> = rules.iter().map(|rule| Rule::new(rule).unwrap()).collect();
-    let names = readings.iter().map(|(name, _)| full(name)).collect();
+    let names: Vec<_> = readings.iter().map(|(name, _)| full(name)).collect();
     let (mut typed, mut text) = Default::default();
-    for series in catalogue(names, &[("cluster".into(), "a\"b".into())].into(), &rules, few) {
+    for series in catalogue(&names, &[("cluster".into(), "a\"b".into())].into(), &rules, few) {
         let (_, reading) = readings.iter().find(|(name, _)| full(name) == series.source).unwrap();
         series.write(reading, per_microsecond, &mut typed, &mut text);
     }

@@ -1,6 +1,7 @@
 //! Lets datacenters into the ring one at a time, so that only one ever founds it.
 
 use ballast_control::Action;
+use ballast_core_api::Finding;
 
 use super::Planner;
 use crate::{
@@ -44,7 +45,40 @@ impl Planner<'_> {
         let chosen = applied.founder.as_ref().and_then(|name| self.model.find(name));
         let chosen = chosen.filter(|one| !one.stopped || applied.started.contains(one.name()));
         let founder = chosen.or_else(|| self.model.datacenters.iter().find(can_found));
+        if chosen.is_none() && founder.is_some_and(|one| !self.has_nodes(one.name(), &one.place)) {
+            let unseen =
+                self.model.datacenters.iter().filter(|one| self.observed.visit(&one.place).is_none());
+            self.plan.applied.unseen = unseen.map(|one| one.name().into()).collect();
+        }
         self.plan.applied.founder = founder.map(|one| one.name().into());
+    }
+
+    /// A datacenter that comes into sight with nodes of its own has another ring, which must not meet the founder's.
+    pub(super) fn rival(&mut self) -> Option<Finding> {
+        let (model, observed) = (self.model, self.observed);
+        let founder = model.find(self.plan.applied.founder.as_ref()?)?;
+        let has_founded = observed.visit(&founder.place).is_none()
+            || observed.live(&founder.place, founder.name()).is_some()
+            || self.has_volumes(founder.name(), &founder.place);
+        let is_rival = |one: &&Datacenter| {
+            self.plan.applied.unseen.contains(one.name()) && self.has_nodes(one.name(), &one.place)
+        };
+        let Some(rival) = model.datacenters.iter().find(is_rival).filter(|_| has_founded) else {
+            let is_unseen = |one: &Datacenter| observed.visit(&one.place).is_none();
+            self.plan.applied.unseen.retain(|name| model.find(name).is_some_and(is_unseen));
+            return None;
+        };
+        let (new, old) = (founder.name(), rival.name());
+        Some(Finding::error(
+            "TwoRings",
+            "spec.cassandra.datacenters",
+            format!(
+                "Datacenter {new} founded a ring while {old}, which has an earlier one, was out of reach. Neither is changed."
+            ),
+            format!(
+                "Delete CassandraDatacenter {new} and its claims, to have it join {old}. Or take {old} off the list."
+            ),
+        ))
     }
 
     /// The seeds of the datacenters that this one cannot see, if it must not found a ring. Those in one namespace

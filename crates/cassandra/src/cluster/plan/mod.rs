@@ -45,6 +45,12 @@ struct Planner<'a> {
 pub(super) fn plan(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan {
     let mut planner =
         Planner { subject, model: subject.model, observed, plan: Plan::new(subject.applied.clone()) };
+    if let Some(fault) = planner.rival() {
+        planner.plan.findings.push(fault);
+        planner.plan.recheck_in(remote::RECHECK);
+        planner.report();
+        return planner.plan;
+    }
     planner.survey();
     if !planner.plan.applied.observed_only {
         planner.provide_secrets();
@@ -66,7 +72,7 @@ pub(super) fn plan(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan 
 /// Kubernetes deletes what Ballast made in the cluster's own namespace. k8ssandra-operator's has no owner, and stays.
 pub(super) fn deletion(subject: &Subject<'_, Cluster>, observed: &Observed) -> Plan {
     let mut plan = Plan::new(Applied::default());
-    for (_, visit) in observed.visits().filter(|(place, _)| !place.is(&subject.model.namespace)) {
+    for (_, visit) in observed.open_visits().filter(|(place, _)| !place.is(&subject.model.namespace)) {
         let datacenters = visit.datacenters.iter().map(|datacenter| &datacenter.metadata);
         let ours = datacenters
             .filter(|one| one.made_by_ballast() && !one.deleting())
@@ -75,7 +81,7 @@ pub(super) fn deletion(subject: &Subject<'_, Cluster>, observed: &Observed) -> P
             plan.push_at(visit.way.remote.as_ref(), "spec", Action::Delete(object));
         }
     }
-    // With its ClientConfig gone, as when the namespace is deleted, a datacenter is left to run.
+    // With its ClientConfig or its grant gone, as when the namespace is deleted, a datacenter is left to run.
     let mut faults =
         subject.applied.places.values().filter_map(|place| observed.places.get(place)?.as_ref().err());
     if let Some(fault) = faults.find(|fault| fault.code == context::UNREACHABLE) {
@@ -137,7 +143,7 @@ impl Planner<'_> {
                 present: true,
             });
         }
-        for (place, visit) in observed.visits().filter(|(place, _)| observed.open(place).is_some()) {
+        for (place, visit) in observed.open_visits() {
             let is_stale = |source: &&Secret| {
                 let is_same =
                     |copy: &Secret| copy.metadata.name == source.metadata.name && copy.data == source.data;
@@ -195,7 +201,7 @@ impl Planner<'_> {
     /// A datacenter in this Kubernetes cluster sees the pause itself.
     fn pass_on_pause(&mut self) {
         let (paused, observed) = (self.subject.directives.paused, self.observed);
-        for (place, visit) in observed.visits().filter(|(place, _)| place.context.is_some()) {
+        for (place, visit) in observed.open_visits().filter(|(place, _)| place.context.is_some()) {
             for metadata in visit.datacenters.iter().map(|live| &live.metadata) {
                 if metadata.annotation(PAUSED_BY_PARENT).is_some() != paused {
                     self.write(place, visit, Action::Pause(metadata.reference(datacenter::KIND), paused));

@@ -1,5 +1,7 @@
 //! Has a datacenter that an edit removes leave the ring, and only then deletes it and what was beside it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ballast_control::{Action, ObjectRef, kind};
 use ballast_core_api::Finding;
 use serde_json::json;
@@ -7,8 +9,9 @@ use serde_json::json;
 use super::{AFTER_A_REMOTE_WRITE, Planner};
 use crate::{
     cluster::observe::{Datacenter, Visit},
+    context,
     datacenter::{self, plan::status::DECOMMISSIONED},
-    names::{PEERS_ANNOTATION, RETIRE_ANNOTATION},
+    names::{PEERS_ANNOTATION, RETIRE_ANNOTATION, label_value},
     place::Place,
 };
 
@@ -20,7 +23,13 @@ impl Planner<'_> {
         let applied = &mut self.plan.applied;
         applied.leaving.retain(|name| model.find(name).is_none() && applied.places.contains_key(name));
 
-        for (place, visit) in observed.visits() {
+        // This is how to give up a Kubernetes cluster that is gone for good.
+        for (place, visit) in &observed.places {
+            if visit.as_ref().is_err_and(|fault| fault.code == context::MISSING) {
+                self.forget_unlisted(place, &BTreeSet::new());
+            }
+        }
+        for (place, visit) in observed.open_visits() {
             let (listed, unlisted): (Vec<_>, Vec<_>) =
                 visit.datacenters.iter().partition(|live| model.find(&live.metadata.name).is_some());
             for live in
@@ -33,7 +42,7 @@ impl Planner<'_> {
             }
             // Until a datacenter is gone, its clients and its backups need what is beside it.
             if unlisted.is_empty() && !self.prune(place, visit) {
-                self.forget_unlisted(place);
+                self.forget_unlisted(place, &visit.with_volumes);
             }
         }
     }
@@ -42,7 +51,11 @@ impl Planner<'_> {
         let (name, applied) = (&live.metadata.name, &self.plan.applied);
         let has_left =
             live.condition("Decommission").is_some_and(|condition| condition.reason == DECOMMISSIONED);
-        if has_left || !applied.started.contains(name) {
+        let nodes = &live.status.node_statuses;
+        let never_joined = applied.joining.contains(name)
+            && !nodes.is_empty()
+            && nodes.values().all(|node| node.host_id.is_none());
+        if has_left || never_joined || !applied.started.contains(name) {
             self.write(place, visit, Action::Delete(live.metadata.reference(datacenter::KIND)));
         } else if applied.leaving.contains(name) || live.metadata.annotation(RETIRE_ANNOTATION).is_some() {
             let peers = self.peers(name, place);
@@ -72,7 +85,7 @@ impl Planner<'_> {
         wanted: [(&str, Option<&str>); N],
     ) {
         if wanted.iter().any(|(key, value)| live.metadata.annotation(key) != *value) {
-            let patch = json!({"metadata": {"annotations": std::collections::BTreeMap::from(wanted)}});
+            let patch = json!({"metadata": {"annotations": BTreeMap::from(wanted)}});
             self.write(place, visit, Action::Patch(live.metadata.reference(datacenter::KIND), patch));
         }
     }
@@ -100,14 +113,17 @@ impl Planner<'_> {
         !spare.is_empty()
     }
 
-    fn forget_unlisted(&mut self, place: &Place) {
+    fn forget_unlisted(&mut self, place: &Place, with_volumes: &BTreeSet<String>) {
         let applied = &mut self.plan.applied;
         for (name, _) in
             applied.places.extract_if(.., |name, there| there == place && self.model.find(name).is_none())
         {
             applied.seeds.remove(&name);
-            for names in [&mut applied.started, &mut applied.joining, &mut applied.leaving] {
-                names.remove(&name);
+            applied.started.remove(&name);
+            applied.leaving.remove(&name);
+            // Listed again, its volumes would make it look like one that has its data.
+            if !with_volumes.contains(&label_value(&name)) {
+                applied.joining.remove(&name);
             }
         }
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Applied, Cluster, Model, Visit, model, pass};
 use crate::{
-    datacenter,
+    context, datacenter,
     names::{PEERS_ANNOTATION, REBUILD_ANNOTATION, RETIRE_ANNOTATION},
     place::Place,
 };
@@ -21,6 +21,8 @@ struct Fleet {
     applied: Applied,
     live: BTreeMap<String, Value>,
     unreachable: BTreeSet<&'static str>,
+    /// Those are out of reach for want of a ClientConfig.
+    is_unconfigured: bool,
 }
 
 fn spec(names: &[&str], reads: u32) -> Value {
@@ -47,13 +49,11 @@ impl Fleet {
     }
 
     fn pass(&mut self) -> String {
+        let code = if self.is_unconfigured { context::MISSING } else { context::UNREACHABLE };
         let visit = |name: &'static str| {
             let datacenters = self.live.get(name).map(|live| serde_json::from_value(live.clone()).unwrap());
             let visit = Visit { datacenters: datacenters.into_iter().collect(), ..Visit::default() };
-            let fault = self
-                .unreachable
-                .contains(name)
-                .then(|| Finding::error("ContextUnreachable", "spec", name, ""));
+            let fault = self.unreachable.contains(name).then(|| Finding::error(code, "spec", name, ""));
             (Place::new(Some(&name.into()), None, "db"), fault.map_or(Ok(visit), Err))
         };
         let plan =
@@ -150,6 +150,56 @@ fn a_founder_that_has_lost_everything_joins_the_other() {
         assert_eq!(fleet.annotation("east", PEERS_ANNOTATION), Some("10.1.0.1"));
         assert!(fleet.annotation("east", REBUILD_ANNOTATION).is_some());
     }
+}
+
+#[test]
+fn a_ring_that_was_founded_blind_never_meets_the_earlier_one() {
+    let mut fleet = Fleet { applied: Applied::default(), unreachable: ["west"].into(), ..Fleet::serving() };
+    fleet.live.remove("east");
+    fleet.pass();
+    fleet.serve("east", "10.0.0.9", &[]);
+    fleet.unreachable.clear();
+    let before = fleet.live.clone();
+    assert!(fleet.pass().contains("TwoRings") && fleet.live == before);
+
+    fleet.live.remove("east");
+    assert!(!fleet.pass().contains("TwoRings"));
+    assert_eq!(fleet.annotation("east", PEERS_ANNOTATION), Some("10.1.0.1"));
+    assert!(fleet.annotation("east", REBUILD_ANNOTATION).is_some());
+}
+
+#[test]
+fn a_datacenter_that_comes_into_sight_empty_joins() {
+    let mut fleet =
+        Fleet { spec: spec(&["east", "west"], 8), unreachable: ["west"].into(), ..Fleet::default() };
+    fleet.pass();
+    fleet.serve("east", "10.0.0.1", &[]);
+    fleet.unreachable.clear();
+    fleet.pass();
+    fleet.serve("west", "10.1.0.1", &["Rebuilt"]);
+    assert!(fleet.pass().contains("Ready=True"));
+}
+
+#[test]
+fn a_datacenter_that_never_got_into_the_ring_is_simply_deleted() {
+    let mut fleet = Fleet { spec: spec(&["east", "west"], 8), ..Fleet::default() };
+    fleet.pass();
+    fleet.serve("east", "10.0.0.1", &[]);
+    fleet.serve("west", "10.1.0.1", &[]);
+    fleet.edit(spec(&["east"], 8));
+    assert!(!fleet.live.contains_key("west"));
+}
+
+#[test]
+fn a_kubernetes_cluster_is_given_up_with_its_client_config() {
+    let mut fleet = Fleet { unreachable: ["west"].into(), ..Fleet::serving() };
+    assert!(fleet.edit(spec(&["east"], 8)).contains("ContextUnreachable"));
+    assert!(fleet.applied.places.contains_key("west"));
+    fleet.is_unconfigured = true;
+    fleet.pass();
+    assert!(
+        !fleet.applied.places.contains_key("west") && fleet.annotation("west", RETIRE_ANNOTATION).is_none()
+    );
 }
 
 #[test]

@@ -13,7 +13,7 @@ const ANNOTATION: &str = "k8ssandra.io/inject-secret";
 pub(crate) struct Injection {
     #[serde(alias = "secretName")]
     name: String,
-    path: String,
+    pub path: String,
     /// Empty means all of them.
     #[serde(default)]
     containers: Vec<String>,

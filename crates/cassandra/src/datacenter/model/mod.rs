@@ -251,6 +251,7 @@ impl Model {
             findings.push(not_supported(field, "order-preserving partitioners", "Use Murmur3Partitioner."));
         }
         encryption::supply(self, &mut settings, field, findings);
+        encryption::keep_port_of_3_11(self, &mut settings);
         self.node_ports.configure(&mut settings);
         settings
     }

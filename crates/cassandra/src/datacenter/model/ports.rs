@@ -33,9 +33,11 @@ impl NodePorts {
             findings.extend(port.is_none().then(|| Finding::error("InvalidValue", field(name), cause, fix)));
             Some((key, port?))
         };
+        // From 4.0, one port takes both kinds of connection.
+        let encrypted = INTERNODE_KEYS[usize::from(super::series(&spec.server_version) != "3.11")];
         let ports = Self {
             native: choose([("nativeSSL", "native_transport_port_ssl"), ("native", "native_transport_port")]),
-            internode: choose([("internodeSSL", INTERNODE_KEYS[0]), ("internode", INTERNODE_KEYS[1])]),
+            internode: choose([("internodeSSL", encrypted), ("internode", INTERNODE_KEYS[1])]),
         };
         if ports.any() && spec.allow_multiple_nodes_per_worker == Some(true) {
             findings.push(no_effect(

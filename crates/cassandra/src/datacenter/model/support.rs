@@ -57,6 +57,12 @@ fn inert(spec: &CassandraDatacenterSpec) -> Vec<Finding> {
             "the agent always requires mutual TLS, with certificates that Ballast issues",
         ),
         (
+            "disableSystemLoggerSidecar",
+            spec.disable_system_logger_sidecar == Some(true)
+                && json!(spec.telemetry)["vector"]["enabled"] == true,
+            "telemetry.vector asks for that container",
+        ),
+        (
             "configBuilderImage",
             given(spec.config_builder_image.as_ref()).is_some(),
             "Ballast's agent writes the configuration",

@@ -11,6 +11,9 @@ use crate::{findings::no_effect, names::OWNER_NAME_LABEL};
 
 const FIELD: &str = "spec.telemetry.cassandra";
 
+/// Cassandra's and the agent's.
+const TAKEN_PORTS: [u16; 10] = [7000, 7001, 7198, 7199, 8080, 8443, 8444, 9042, 9142, 9160];
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Telemetry {
     pub metrics: Metrics,
@@ -39,11 +42,11 @@ impl Telemetry {
         metrics.few_per_table =
             resource.metadata.labels.iter().any(|labels| labels.contains_key(OWNER_NAME_LABEL));
         let port = metrics.endpoint.port().unwrap_or_default();
-        if port <= 1024 {
+        if port <= 1024 || TAKEN_PORTS.contains(&port) {
             refuse(
                 "endpoint.port",
                 "The agent cannot listen there.".into(),
-                "Choose a port from 1025 to 65535.",
+                "Choose a port from 1025 to 65535 that nothing else in the pod uses.",
             );
         }
         for (index, rule) in metrics.relabels.iter().enumerate() {

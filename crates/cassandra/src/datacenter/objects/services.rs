@@ -24,8 +24,10 @@ pub(in crate::datacenter) fn own(model: &Model) -> Vec<Object> {
         ("prometheus", 9103),
         ("metrics", model.telemetry.port),
     ];
+    let common =
+        common.into_iter().filter(|(name, port)| *name != "prometheus" || *port != model.telemetry.port);
     let thrift = (series(&model.version) == "3.11").then_some(("thrift", 9160));
-    let client_ports = common.into_iter().chain([("tls-native", 9142)]).chain(thrift);
+    let client_ports = common.clone().chain([("tls-native", 9142)]).chain(thrift);
     let clients = json!({"selector": selector, "ports": ports(client_ports)});
     let all_pods = json!({"selector": selector, "ports": ports(common), "publishNotReadyAddresses": true});
     let mut scraped = selector.clone();

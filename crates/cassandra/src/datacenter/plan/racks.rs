@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Planner;
 use crate::{
+    datacenter::model::encryption,
     datacenter::{
         applied::{self, Shape, Stage},
         edits,
@@ -127,8 +128,8 @@ impl<'a> Planner<'a> {
         let open = |pod: &&String| self.plan.applied.stage(pod) == Some(Stage::Open);
         let down: Vec<_> = self.pods.iter().filter(open).filter(|pod| !self.observed.serves(pod)).collect();
         let may_restart = self.directives.may_restart();
-        let mut has_turn =
-            may_restart && down.is_empty() && !self.observed.nodes.values().any(|node| self.outdated(node));
+        let is_rolling = self.observed.nodes.values().any(|node| self.outdated(node));
+        let mut has_turn = may_restart && down.is_empty() && !is_rolling;
         let mut due = Vec::new();
         for (index, set) in self.model.racks.iter().map(|rack| &rack.stateful_set).enumerate() {
             has_turn &= index == 0 || self.model.rollout.canaries.is_none();
@@ -142,8 +143,13 @@ impl<'a> Planner<'a> {
                 due.push(set);
             }
         }
-        for (_, rack) in self.plan.applied.racks.iter_mut().filter(|(set, _)| due.contains(set)) {
+        let applied = &mut self.plan.applied;
+        applied.outgoing_encryption.retain(|_| is_rolling);
+        for (_, rack) in applied.racks.iter_mut().filter(|(set, _)| due.contains(set)) {
+            let section = |shape: &Shape| shape.settings().as_ref().map(encryption::internode);
+            let old = section(&rack.shape);
             rack.shape = rack.next.take().unwrap_or_else(|| rack.shape.clone());
+            applied.outgoing_encryption.extend(old.filter(|old| Some(old) != section(&rack.shape).as_ref()));
         }
     }
 

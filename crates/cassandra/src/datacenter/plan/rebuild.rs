@@ -114,7 +114,10 @@ impl Planner<'_> {
             let fix = "Set rebuild.sourceDc to one that has, or replicate fewer keyspaces here and rebuild the others by a task.";
             return Err((format!("{which} replicas of each of {}.", keyspaces.join(", ")), fix));
         };
-        let name = format!("{}-rebuild-{}", model.name, &digest(&json!([uid, source, keyspaces]))[..8]);
+        // A task covers only the nodes and the replicas that there were when it began.
+        let nodes: Vec<_> = self.plan.applied.members.values().map(|member| &member.host_id).collect();
+        let factors: Vec<_> = keyspaces.iter().map(|name| (name, view.keyspaces[*name].get(here))).collect();
+        let name = format!("{}-rebuild-{}", model.name, &digest(&json!([uid, source, nodes, factors]))[..8]);
         self.wait(format!("Task {name} streams its data from {source}."));
         match self.observed.tasks.iter().find(|task| task.metadata.name == name) {
             Some(task) if task.has_failed() => {

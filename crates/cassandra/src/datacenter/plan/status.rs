@@ -60,7 +60,7 @@ impl Planner<'_> {
             && down < open.len()
             && trouble.is_none();
         let passage = self.passage(all_serve);
-        let ready = !stopped && (all_serve || by_design) && passage.is_none();
+        let ready = !stopped && (all_serve || by_design) && passage.is_none() && !self.is_rebuilding();
 
         let (reason, message) = match (stopped, all_serve && !updating && !shrinking && !scaling) {
             _ if let Some(passage) = passage => passage,
@@ -118,6 +118,7 @@ impl Planner<'_> {
         self.plan.conditions = conditions;
         self.plan.status = self.fields(settled);
         let others = self.other_datacenters().unwrap_or(previous.other_datacenters);
+        self.plan.applied.shares_ring = !others.is_empty();
         self.plan.status["otherDatacenters"] = json!((!others.is_empty()).then_some(others));
     }
 

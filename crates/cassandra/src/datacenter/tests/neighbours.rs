@@ -60,6 +60,16 @@ fn a_new_one_is_ready_only_once_its_rebuild_has_succeeded() {
 }
 
 #[test]
+fn a_rebuild_that_began_before_more_replicas_were_asked_for_does_not_count() {
+    let mut world = beside_east(rebuild(&json!({"shop": 1})));
+    world.settle();
+    annotate(&mut world, rebuild(&json!({"shop": 2})));
+    end_tasks(&mut world, &json!([]));
+    assert!(world.settle().contains("west-rebuild"));
+    assert!(world.status(WEST).contains("Ready=False"), "{}", world.status(WEST));
+}
+
+#[test]
 fn no_keyspace_is_altered_by_an_unsound_wish() {
     for (keyspaces, cause) in [
         (json!({}), "how many replicas keyspace shop"),

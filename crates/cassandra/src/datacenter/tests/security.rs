@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{plans::serving, resolve};
 use crate::datacenter::{
+    applied::Applied,
     edits,
     issued::{self, Issued, Step},
     objects,
@@ -27,6 +28,10 @@ fn only_a_section_without_a_keystore_of_its_own_gets_the_issued_one() {
             json!("/etc/cassandra/issued-keystore.p12"),
         ),
         (json!({"internode_encryption": "all", "keystore": "/own"}), json!("/own")),
+        (
+            json!({"internode_encryption": "all", "keystore": "/etc/encryption-own/ks"}),
+            json!("/etc/encryption-own/ks"),
+        ),
         (json!({"internode_encryption": "none"}), Value::Null),
     ] {
         let model = resolve(&internode(&options)).accepted().unwrap().clone();
@@ -44,11 +49,19 @@ fn a_running_ring_turns_encryption_on_in_steps_or_not_at_all() {
     stopped["stopped"] = json!(true);
     let ported = json!({"networking": {"nodePort": {"internode": 30002}}});
     let plain = json!({});
+    let between_racks = internode(&json!({"internode_encryption": "rack"}));
+    let trusting = internode(&json!({"internode_encryption": "all", "truststore": "/both"}));
+    let own = internode(&json!({"internode_encryption": "all", "truststore": "/both", "keystore": "/own"}));
     for (before, after, is_refused) in [
         (&plain, &only, true),
         (&plain, &both, true),
         (&only, &plain, true),
         (&plain, &ported, true),
+        (&between_racks, &only, true),
+        (&only, &own, true),
+        (&own, &only, true),
+        (&only, &trusting, false),
+        (&trusting, &own, false),
         (&plain, &stopped, false),
         (&plain, &listening, false),
         (&listening, &both, false),
@@ -63,6 +76,21 @@ fn a_running_ring_turns_encryption_on_in_steps_or_not_at_all() {
             "{after}"
         );
     }
+}
+
+#[test]
+fn a_step_of_encryption_heeds_pods_that_lag_and_other_datacenters() {
+    let [listening, both, across] = [("none", true), ("all", true), ("dc", false)]
+        .map(|(scope, optional)| internode(&json!({"internode_encryption": scope, "optional": optional})));
+    let fix = |before: &Value, after: &Value, change: fn(&mut Applied)| {
+        let mut running = serving(before).datacenters.remove(0);
+        change(&mut running.applied);
+        edits::review(&running.model, &resolve(after).model.unwrap(), &running.applied).pop().map(|it| it.fix)
+    };
+    let lagging = fix(&listening, &both, |applied| applied.outgoing_encryption.push(Value::Null));
+    assert!(lagging.unwrap().starts_with("Wait until"));
+    assert_eq!(fix(&json!({}), &across, |_| ()), None);
+    assert!(fix(&json!({}), &across, |applied| applied.shares_ring = true).unwrap().contains("three edits"));
 }
 
 #[test]

@@ -7,13 +7,13 @@ use ballast_harness::cassandra::Cql;
 use serde_json::Value;
 
 const PREFIX: &str = "org_apache_cassandra_metrics_";
-/// Those that k8ssandra's dashboards query.
+/// Those that k8ssandra's dashboards query, but for `table_dropped_mutations`, which 5.0 does not count.
 const CASSANDRAS: &str = "client_connected_native_clients client_request_condition_not_met \
     client_request_contention_histogram_count client_request_failures_total client_request_latency_bucket \
     client_request_latency_count client_request_timeouts_total client_request_unavailables_total \
     client_request_unfinished_commit compaction_completed_tasks dropped_message_dropped_total storage_total_hints \
     storage_total_hints_in_progress table_compaction_bytes_written table_coordinator_read_latency_bucket \
-    table_coordinator_scan_latency_bucket table_dropped_mutations table_live_disk_space_used \
+    table_coordinator_scan_latency_bucket table_live_disk_space_used \
     table_live_ss_table_count table_memtable_off_heap_size table_memtable_on_heap_size table_memtable_switch_count \
     table_pending_compactions table_pending_flushes table_range_latency_bucket table_read_latency_bucket \
     table_read_total_latency table_tombstone_scanned_histogram_count table_total_disk_space_used \

@@ -29,7 +29,7 @@ async fn serves_at_hosts(namespace: &Namespace, networking: Value, port: u16) ->
     let cql = Cql::connect(&[format!("{}:{port}", hosts[0])], Some((&role, &password))).await?;
     let peers = cql.query("SELECT peer, rpc_address FROM system.peers").await?;
     ensure!(
-        peers.len() == 2 && peers.concat().iter().all(|address| hosts.contains(&&**address)),
+        peers.len() == 2 && peers.concat().iter().all(|address| hosts.contains(&address.trim_matches('\''))),
         "{peers:?}"
     );
     cql.create_table().await?;

@@ -196,7 +196,8 @@ async fn on_4_1_stores_and_a_login_from_outside_change_in_place() -> Result<()> 
             .wait(K8SSANDRA_CLUSTER, "demo", "warn", |live| finding(live, "StoresNotLoaded").is_object())
             .await?;
         connect("th%ird", &new).await?;
-        ensure!(namespace.incarnations().await?.starts_with(&pods[..2]), "a pod was restarted");
+        // Stargate's pods come first.
+        ensure!(namespace.incarnations().await?.ends_with(&pods[pods.len() - 2..]), "a pod was restarted");
         Ok(())
     })
     .await

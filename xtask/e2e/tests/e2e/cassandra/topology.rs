@@ -133,6 +133,16 @@ async fn on_4_1_nodes_are_held_replaced_and_restarted() -> Result<()> {
         ensure!(host_id(namespace, POD).await? != second, "it is the same node");
 
         let pods = namespace.incarnations().await?;
+        // The shell may end with its container.
+        drop(namespace.exec(POD, "cassandra", &["sh", "-c", "kill -9 $(pidof java)"]).await);
+        eventually("the killed node to serve again", async || {
+            ensure!(namespace.incarnations().await? != pods, "it was not started again");
+            namespace.exec(POD, "cassandra", &["sh", "-c", "nodetool statusbinary | grep -x running"]).await
+        })
+        .await?;
+        namespace.wait_ready(K8SSANDRA_CLUSTER, "demo").await?;
+
+        let pods = namespace.incarnations().await?;
         unnoticed(&cql, "a rolling restart", tasks::run(namespace, "restart", json!({}))).await?;
         ensure!(namespace.incarnations().await?.iter().all(|pod| !pods.contains(pod)), "a pod was left out");
         expect_service(namespace, SECRET, 3).await.map(drop)
@@ -143,7 +153,9 @@ async fn on_4_1_nodes_are_held_replaced_and_restarted() -> Result<()> {
 #[tokio::test]
 #[ignore = "soak"]
 async fn an_upgrade_from_3_11_to_5_0_keeps_the_tokens_and_skips_nothing() -> Result<()> {
-    let cluster = cluster(images::CASSANDRA_3_11, 3)?;
+    let mut cluster = cluster(images::CASSANDRA_3_11, 3)?;
+    let encrypted = json!({"server_encryption_options": {"internode_encryption": "all"}});
+    cluster["spec"]["cassandra"]["config"]["cassandraYaml"] = encrypted;
     test_alone("cassandra-upgrade", async |namespace| {
         let cql = filled(namespace, images::CASSANDRA_3_11, &cluster).await?;
         let ring = async || {
