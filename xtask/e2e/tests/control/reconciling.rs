@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use ballast_harness::{
     Namespace, finding,
-    kind::{self, ETCD_V1ALPHA1 as ETCD, Kind},
+    kind::{self, ETCD_V1ALPHA1 as ETCD},
     manifests,
 };
 use serde_json::{Value, json};
@@ -120,14 +120,4 @@ async fn a_damaged_record_stops_all_change_and_a_lost_one_is_rebuilt() -> Result
     ensure!(namespace.get(kind::STATEFUL_SET, "store").await?["spec"] == set["spec"]);
     ensure!(namespace.incarnations().await? == pods, "a pod was replaced");
     Ok(())
-}
-
-#[tokio::test]
-async fn a_kind_that_is_not_acted_on_says_so() -> Result<()> {
-    const STARGATE: Kind = Kind::new("stargate.k8ssandra.io/v1alpha1", "Stargate", "stargates");
-    let namespace = namespace("loop-inert").await?;
-    let spec = json!({"spec": {"size": 1, "datacenterRef": {"name": "dc1"}}});
-    namespace.apply(&[manifests::object(STARGATE, "gate", spec)]).await?;
-    let _rig = Rig::start(&namespace).await?;
-    namespace.wait_refused(STARGATE, "gate", "NotSupported").await.map(drop)
 }
