@@ -83,6 +83,7 @@ async fn on_4_0_it_runs() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn on_4_1_it_runs() -> Result<()> {
     test_alone("datacenter-4-1", async |namespace| runs(namespace, images::CASSANDRA_4_1).await.map(drop))
         .await
