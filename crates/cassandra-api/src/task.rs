@@ -119,6 +119,9 @@ pub struct JobArguments {
     /// The percentage of the time that `repair` works. It rests in between. The default is 90.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intensity: Option<i64>,
+    /// After how many seconds `repair` aborts a segment. Each further try gets as many more. The default is 1800.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<i64>,
 }
 
 /// How far the task has come.

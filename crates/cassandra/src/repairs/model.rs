@@ -10,6 +10,7 @@ use crate::{findings::no_effect, target::Target};
 
 const DAYS_BETWEEN: &str = "REAPER_SCHEDULE_DAYS_BETWEEN";
 const INTENSITY: &str = "REAPER_REPAIR_INTENSITY";
+const TIMEOUT: &str = "REAPER_HANGING_REPAIR_TIMEOUT_MINS";
 const SEGMENTS: &str = "REAPER_SEGMENT_COUNT_PER_NODE";
 
 pub(crate) struct Model {
@@ -87,8 +88,11 @@ impl Policy {
             value.map(|value| (value * scale).round() as i64)
         };
         let most_gap = SignedDuration::from_hours(24 * number(DAYS_BETWEEN, 1.0, 365.0).unwrap_or(7));
-        let arguments =
-            json!({"intensity": number(INTENSITY, 100.0, 1.0), "segments": number(SEGMENTS, 1.0, 4096.0)});
+        let arguments = json!({
+            "intensity": number(INTENSITY, 100.0, 1.0),
+            "segments": number(SEGMENTS, 1.0, 4096.0),
+            "timeout_seconds": number(TIMEOUT, 1.0, 1440.0).map(|minutes| minutes * 60),
+        });
         Self { scheduling, first_delay, least_gap, most_gap, arguments }
     }
 }
@@ -105,7 +109,7 @@ fn unused(settings: &ReaperSettings, scheduling: &AutoScheduling, path: &str) ->
         fields.filter(|(name, value)| !is_read(name) && defaults[*name] != **value && **value != json!({}));
     let variables =
         given["additionalEnvVars"].as_array().into_iter().flatten().filter_map(|one| one["name"].as_str());
-    let variables = variables.filter(|name| ![DAYS_BETWEEN, INTENSITY, SEGMENTS].contains(name));
+    let variables = variables.filter(|name| ![DAYS_BETWEEN, INTENSITY, SEGMENTS, TIMEOUT].contains(name));
     let names = fields
         .map(|(name, _)| name.clone())
         .chain(variables.map(|name| format!("additionalEnvVars[{name}]")));

@@ -22,7 +22,7 @@ const COMMANDS: [(&str, &[&str]); 13] = [
     ("move", &["new_tokens"]),
     ("rebuild", &["keyspace_name", "source_datacenter"]),
     ("refresh", &["keyspace_name", "tables"]),
-    ("repair", &["keyspace_name", "tables", "segments", "intensity"]),
+    ("repair", &["keyspace_name", "tables", "segments", "intensity", "timeout_seconds"]),
     ("replacenode", &[]),
     ("restart", &["fast"]),
     ("scrub", &["keyspace_name", "tables", "jobs", "no_snapshot", "no_validate", "skip_corrupted"]),
@@ -203,6 +203,12 @@ fn faults(command: &str, arguments: &JobArguments) -> Vec<(&'static str, &'stati
             "InvalidCount",
             "intensity",
             "It is a percentage from 1 to 100.",
+        ),
+        (
+            is_outside(arguments.timeout_seconds, 86_400),
+            "InvalidCount",
+            "timeout_seconds",
+            "It is from 1 to 86400.",
         ),
     ];
     checks.into_iter().filter(|check| check.0).map(|(_, code, name, cause)| (code, name, cause)).collect()

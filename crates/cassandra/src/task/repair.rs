@@ -63,7 +63,8 @@ impl Course {
             tables: model.arguments.tables.clone(),
             segment: step,
             segments: *segments,
-            timeout_seconds: FIRST_TIMEOUT * u64::from(failures + 1),
+            timeout_seconds: model.arguments.timeout_seconds.map_or(FIRST_TIMEOUT, i64::unsigned_abs)
+                * u64::from(failures + 1),
         }))
     }
 }

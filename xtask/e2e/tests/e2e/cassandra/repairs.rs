@@ -2,15 +2,18 @@
 
 use anyhow::{Result, ensure};
 use ballast_harness::{
-    Namespace, eventually, finding, images,
-    kind::{CASSANDRA_TASK, K8SSANDRA_CLUSTER, REAPER, SCHEDULED_TASK},
+    Namespace,
+    cassandra::{Cql, PODS},
+    eventually, finding, images,
+    kind::{CASSANDRA_TASK, K8SSANDRA_CLUSTER, POD, REAPER, SCHEDULED_TASK},
     manifests, operator, test_alone,
 };
+use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
 
 use super::{
     SECRET, cluster, expect_service, found,
-    tasks::{diverge, replicas_agree, task},
+    tasks::{self, diverge, replicas_agree, replication, task},
 };
 use crate::expect_output;
 
@@ -28,6 +31,8 @@ async fn repairs_keep_deadlines_pause_and_outlast_the_operator() -> Result<()> {
         diverge(&cql, "asked").await?;
         operator::crash_during(namespace, 70, 3, Box::pin(pause_and_resume(namespace))).await?;
         ensure!(replicas_agree(namespace, "asked").await?, "the repair left rows out");
+
+        Box::pin(outlast_a_hung_segment(namespace, &cql)).await?;
 
         diverge(&cql, "urgent").await?;
         cql.query("ALTER TABLE urgent.pairs WITH gc_grace_seconds = 5").await?;
@@ -64,6 +69,35 @@ async fn repairs_keep_deadlines_pause_and_outlast_the_operator() -> Result<()> {
         crate::expect_rest(namespace).await
     })
     .await
+}
+
+/// Megabytes of noise take many seconds to stream at one megabit.
+async fn outlast_a_hung_segment(namespace: &Namespace, cql: &Cql) -> Result<()> {
+    let throttle = async |megabits: &str| {
+        for pod in namespace.list(POD, PODS).await? {
+            let words = ["nodetool", "setstreamthroughput", megabits];
+            namespace.exec(manifests::name(&pod), "cassandra", &words).await?;
+        }
+        anyhow::Ok(())
+    };
+    diverge(cql, "hung").await?;
+    let factor = |count: u8| format!("ALTER KEYSPACE hung {}", replication(&format!("'dc1': {count}")));
+    cql.query(&factor(1)).await?;
+    for key in 0..80 {
+        let noise = Alphanumeric.sample_string(&mut rand::rng(), 100_000);
+        cql.query(&format!("INSERT INTO hung.pairs (key, value) VALUES ('noise-{key}', '{noise}')")).await?;
+    }
+    cql.query(&factor(2)).await?;
+    throttle("1").await?;
+    let name =
+        tasks::start(namespace, task("repair", &json!({"keyspace_name": "hung", "timeout_seconds": 2})))
+            .await?;
+    let says_why = |task: &Value| task["status"].to_string().contains("the segment took longer than");
+    namespace.wait(CASSANDRA_TASK, &name, "abort its segment", says_why).await?;
+    throttle("200").await?;
+    tasks::run(namespace, "repair", json!({"keyspace_name": "hung"})).await?;
+    ensure!(replicas_agree(namespace, "hung").await?, "the repair left rows out");
+    Ok(())
 }
 
 async fn pause_and_resume(namespace: &Namespace) -> Result<()> {

@@ -37,7 +37,7 @@ pub async fn diverge(cql: &Cql, keyspace: &str) -> Result<()> {
     cql.query(&format!("ALTER KEYSPACE {keyspace} {}", replication("'dc1': 2"))).await.map(drop)
 }
 
-fn replication(factors: &str) -> String {
+pub fn replication(factors: &str) -> String {
     format!("WITH replication = {{'class': 'NetworkTopologyStrategy', {factors}}}")
 }
 

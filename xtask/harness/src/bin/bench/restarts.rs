@@ -52,6 +52,7 @@ pub async fn run(runs: usize) -> Result<()> {
             lap(async { stop(&ours, true).await.and(ours.wait_until_no_pods().await) }).await?,
             lap(anew(&ours, PODS, 3, stop(&ours, false))).await?,
         ];
+        eprintln!("Run {} of {runs}: {laps:.1?}", run + 1);
         times.iter_mut().zip(laps).for_each(|(all, seconds)| all.push(seconds));
     }
     for (row, (case, floor, factor)) in [
