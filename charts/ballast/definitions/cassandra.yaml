@@ -22805,6 +22805,12 @@ spec:
                           items:
                             type: string
                           type: array
+                        timeout_seconds:
+                          description: >-
+                            After how many seconds `repair` aborts a segment. Each further try gets as many
+                            more. The default is 1800.
+                          format: int64
+                          type: integer
                       type: object
                     command:
                       description: What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
@@ -23128,6 +23134,12 @@ spec:
                               items:
                                 type: string
                               type: array
+                            timeout_seconds:
+                              description: >-
+                                After how many seconds `repair` aborts a segment. Each further try gets as many
+                                more. The default is 1800.
+                              format: int64
+                              type: integer
                           type: object
                         command:
                           description: What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
@@ -23567,6 +23579,12 @@ spec:
                               items:
                                 type: string
                               type: array
+                            timeout_seconds:
+                              description: >-
+                                After how many seconds `repair` aborts a segment. Each further try gets as many
+                                more. The default is 1800.
+                              format: int64
+                              type: integer
                           type: object
                         command:
                           description: What to run, such as `cleanup`, `repair`, `restart` or `replacenode`.
