@@ -38,7 +38,11 @@ fn rust() -> Result<()> {
     tools::cargo().args(["fmt", "--all", "--check"]).show()?;
     tools::cargo().args(["fmt", fetcher, "--check"]).show()?;
     tools::cargo().args(clippy).args(["--", "--deny=warnings"]).show()?;
-    tools::cargo().args(clippy).args([fetcher, "--target-dir=target/conda", "--", "--deny=warnings"]).show()
+    // Clippy within a build shares the fetcher's dependencies, which `cargo clippy` would take minutes to check anew.
+    tools::cargo()
+        .env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver")
+        .args(["rustc", "--locked", fetcher, "--target-dir=target/conda", "--", "--deny=warnings"])
+        .show()
 }
 
 fn java() -> Result<()> {

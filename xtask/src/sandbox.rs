@@ -72,7 +72,7 @@ pub fn run(options: Options) -> Result<()> {
 
 pub fn fetch_for_tests() -> Result<()> {
     fetch(&images::TESTED)?;
-    tools::medusa().and(tools::cqlsh()).and(tools::azurite()).map(drop)
+    tools::medusa().and(tools::azurite()).map(drop)
 }
 
 pub fn fetch(images: &[&str]) -> Result<()> {

@@ -76,6 +76,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// The end-to-end tests that are marked `ignore`, since together they take too long for every change.
 pub fn soak(Soak { mut names }: Soak) -> Result<()> {
     sandbox::fetch(&images::SOAKED)?;
+    tools::cqlsh()?;
     names.push("--ignored".into());
     run(&Options { layers: vec![Layer::E2e], arguments: names })
 }

@@ -84,11 +84,11 @@ fn conda_fetch() -> Result<PathBuf> {
     let recipe = (include_str!("../../conda/Cargo.lock"), include_str!("../../conda/src/main.rs"));
     let folder = cache::entry("tools/conda-fetch", recipe, |folder| {
         eprintln!("Building the package fetcher (once)");
-        let build = cache::root()?.join("conda-fetch");
+        // The linter builds here too.
+        let build = files::checkout().join("target/conda");
         let arguments = ["build", "--locked", "--manifest-path", "xtask/conda/Cargo.toml", "--target-dir"];
         cargo().args(arguments).arg(&build).run()?;
-        files::copy(&build.join("debug/conda-fetch"), &folder.join("conda-fetch"))?;
-        files::remove_folder(&build)
+        files::copy(&build.join("debug/conda-fetch"), &folder.join("conda-fetch"))
     })?;
     Ok(folder.join("conda-fetch"))
 }

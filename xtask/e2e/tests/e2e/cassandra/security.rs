@@ -139,6 +139,7 @@ fn supplied() -> Result<Value> {
 }
 
 #[tokio::test]
+#[ignore = "soak"]
 async fn on_4_1_stores_and_a_login_from_outside_change_in_place() -> Result<()> {
     const PASSWORD: &str = "100%:#secret";
     let cluster = supplied()?;
