@@ -22,6 +22,8 @@ use crate::expect_output;
 async fn repairs_keep_deadlines_pause_and_outlast_the_operator() -> Result<()> {
     let mut cluster = cluster(images::CASSANDRA_4_1, 2)?;
     cluster["spec"]["reaper"] = json!({});
+    // Whole files would pass the throttle that makes a segment hang.
+    cluster["spec"]["cassandra"]["config"]["cassandraYaml"]["stream_entire_sstables"] = json!(false);
     test_alone("cassandra-repairs", async |namespace| {
         found(namespace, images::CASSANDRA_4_1, K8SSANDRA_CLUSTER, &cluster).await?;
         let cql = expect_service(namespace, SECRET, 2).await?;
