@@ -111,10 +111,12 @@ fn checked(key: Key, entry: &At, report: &mut Report) -> Option<Value> {
     entry.expect(entry.scalar().filter(has_unit), kind, &form, report).map(Value::from)
 }
 
-/// Where cass-operator's defaults differ from the image's file. Before 4.1 it wrote a file of its own.
+/// Where the defaults differ from the image's file. Most are cass-operator's, which wrote a file of its own before 4.1.
 pub(super) fn defaults(series: Series) -> Vec<(&'static str, Value)> {
+    // Pods' earlier addresses linger in gossip, and a starting node would wait all of the usual 10 s for them.
+    let for_peers = ("block_for_peers_timeout_in_secs", json!(1));
     if series >= Series::V4_1 {
-        return vec![("num_tokens", json!(16))];
+        return vec![("num_tokens", json!(16)), for_peers];
     }
     let mut defaults = vec![
         ("num_tokens", json!(1)),
@@ -126,7 +128,7 @@ pub(super) fn defaults(series: Series) -> Vec<(&'static str, Value)> {
         ("enable_materialized_views", json!(true)),
         ("enable_sasi_indexes", json!(true)),
     ];
-    defaults.extend((series == Series::V3_11).then_some(("start_rpc", json!(true))));
+    defaults.push(if series == Series::V3_11 { ("start_rpc", json!(true)) } else { for_peers });
     defaults
 }
 
